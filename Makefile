@@ -1,0 +1,53 @@
+# Short targets over the `rankingcnn` command. docs/commands.md explains the variables.
+PYTHON ?= python3
+BIN := .venv/bin
+
+# A value goes to the shell in quotes, so that it stays text. Only variables given to make count:
+# names such as DATA and BASE often mean something else in the environment.
+quote = '$(subst ','\'',$(value $(1)))'
+given = $(and $(filter command file,$(firstword $(origin $(1)))),$(value $(1)))
+option = $(if $(call given,$(1)),$(2) $(call quote,$(1)))
+
+DATA_OPTIONS = $(call option,RUN,--run) $(call option,RECIPE,--recipe) $(call option,AGES,--ages) \
+	$(call option,PRETRAIN_DATA,--pretrain-data) $(call option,SEED,--seed) $(call option,K,-k) \
+	$(call option,SPLIT,--split) $(call option,FOLD,--fold)
+OPTIONS = $(DATA_OPTIONS) $(call option,DATA,--data) $(call option,BASE,--base) $(call option,ENGINE,--engine) \
+	$(call option,GPU,--gpu) $(if $(filter-out 0 no false,$(YES)),--yes)
+
+.PHONY: help demo prepare pretrain finetune evaluate setup doctor install test lint
+.NOTPARALLEL:
+
+help:
+	@echo "make demo        the whole job on drawn faces, in a few minutes"
+	@echo "make pretrain    the base net; give DATA=<folder or table>, and RECIPE=cpu without a GPU"
+	@echo "make finetune    the rankers; K=50"
+	@echo "make evaluate    predictions, metrics and the report"
+	@echo "Also: prepare, setup, doctor, install, test, lint. See docs/commands.md."
+
+demo pretrain finetune evaluate: .venv/has-base
+	@$(BIN)/rankingcnn $@ $(OPTIONS) $(ARGS)
+
+prepare: .venv/has-base
+	@$(BIN)/rankingcnn prepare $(call option,DATA,) $(DATA_OPTIONS) $(ARGS)
+
+setup doctor: .venv/has-base
+	@$(BIN)/rankingcnn $@ $(ARGS)
+
+test: .venv/has-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/has-base: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11 ...")'
+	@echo "Setting up .venv" >&2
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/has-%: .venv/has-base
+	@$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@touch $@

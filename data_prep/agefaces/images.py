@@ -1,0 +1,70 @@
+"""Finding and decoding image files."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+Pixels = NDArray[np.uint8]
+
+SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"})
+# Named, because some of Pillow's other decoders start outside programs.
+FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
+MAX_PIXELS = 80_000_000
+MIN_SIDE = 16
+
+
+class UnreadableImageError(Exception):
+    """The message is a short reason, the same for all files with that fault."""
+
+
+def find_images(folder: Path) -> list[Path]:
+    """Image files at any depth, in a fixed order, without hidden ones such as macOS's ._ twins."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and not path.is_dir()
+    )
+
+
+def read_image(path: Path) -> Pixels:
+    """The upright photo as (height, width, 3) in BGR order."""
+    try:
+        if path.stat().st_size == 0:
+            raise UnreadableImageError("empty file")
+        with Image.open(path, formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise UnreadableImageError("too many pixels")
+            if min(image.size) < MIN_SIDE:
+                raise UnreadableImageError("too few pixels")
+            ImageOps.exif_transpose(image, in_place=True)
+            # Pillow clips 16-bit grey at 255 instead of scaling it.
+            wide = image.mode.startswith("I;16")
+            narrow = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if wide else image
+            return np.asarray(cv2.cvtColor(np.asarray(narrow.convert("RGB")), cv2.COLOR_RGB2BGR))
+    except FileNotFoundError:
+        raise UnreadableImageError("missing file") from None
+    except PermissionError:
+        raise UnreadableImageError("no permission to read") from None
+    except UnidentifiedImageError:
+        raise UnreadableImageError("not an image") from None
+    except Image.DecompressionBombError:
+        raise UnreadableImageError("too many pixels") from None
+    except (OSError, ValueError, SyntaxError):
+        raise UnreadableImageError("damaged image") from None
+
+
+def resize_face(face: Pixels, size: int) -> Pixels:
+    """An aligned face as size x size. Training and prediction both come through here."""
+    method = cv2.INTER_AREA if min(face.shape[:2]) >= size else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(face, (size, size), interpolation=method))
+
+
+def read_face(path: Path, size: int) -> Pixels | str:
+    """The aligned face in a file, or the reason why there is none."""
+    try:
+        return resize_face(read_image(path), size)
+    except UnreadableImageError as reason:
+        return str(reason)

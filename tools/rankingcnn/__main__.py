@@ -1,0 +1,3 @@
+from rankingcnn.cli import main
+
+main()

@@ -1,0 +1,90 @@
+"""Options that several commands share. A step takes those of every step before it."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+from click.core import ParameterSource
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Decorator = Callable[[Any], Any]
+
+MAX_INT32 = 2**31 - 1
+FORGET = "default"  # as a value, takes back what the run remembers
+
+
+class Forgettable(click.ParamType):
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> object:
+        try:
+            return None if value == FORGET else self._parse(value)
+        except ValueError as error:
+            self.fail(f"{value!r} {error}.", param, ctx)
+
+
+def _ages(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*(\d{1,3})\s*-\s*(\d{1,3})\s*", text)
+    if not match or int(match[1]) >= int(match[2]):
+        raise ValueError("is not a rising range such as 16-66")
+    return int(match[1]), int(match[2])
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= MAX_INT32:
+        raise ValueError("is not a whole number of 1 or more")
+    return int(text)
+
+
+PATH = Forgettable("path", lambda text: Path(text).expanduser().resolve())
+COUNT = Forgettable("n", _count)
+
+DATA = click.option("--data", type=PATH, help="A data set or table. Without one, faces are drawn.")
+SEARCH = click.option("--search", is_flag=True, help="Bisect the thresholds: about 6 nets a face, not 50.")
+ENGINE = [
+    click.option("--engine", type=click.Choice(["auto", "caffe", "torch"]), default="auto", help="What runs the nets."),
+    click.option("--gpu", default="auto", metavar="N|none|auto", help="A usable GPU is taken by default."),
+]
+PREPARE = [
+    click.option("--recipe", metavar="NAME|FILE", help="paper (default with data), released, cpu, demo, or a file."),
+    click.option("--ages", type=Forgettable("low-high", _ages), help="Default: 16-66, or the data's narrower range."),
+    click.option("--pretrain-data", type=PATH, help="Data for the base net. Default: the training split."),
+    click.option("--seed", type=click.IntRange(0, MAX_INT32), help="For splits, order and training. Default: 0."),
+    click.option("--aligned", is_flag=True, help="The images are face crops already."),
+    click.option("-k", "--rankers", type=COUNT, help="How many rankers. Default: one a year."),
+    click.option("--self-contained/--shared-pixels", help="Give each threshold LMDBs with their own pixels."),
+]
+PRETRAIN = [
+    *PREPARE,
+    *ENGINE,
+    click.option("--base", type=PATH, help="A caffemodel to use as the base net, in place of training one."),
+    click.option("--yes", "-y", is_flag=True, help="Do not ask before a job of over a day."),
+]
+FINETUNE = [
+    *PRETRAIN,
+    click.option("--base-iterations", type=COUNT, help="For the base net. Default: the recipe's."),
+    click.option("--iterations", "ranker_iterations", type=COUNT, help="For each ranker. Default: the recipe's."),
+    click.option("--out", type=PATH, help="The model folder. Default: weights/<name of the run>."),
+]
+
+
+def run_option(default: str = "runs/default") -> Decorator:
+    return click.option("--run", type=click.Path(path_type=Path), default=default, show_default=True, help="The run's folder.")
+
+
+def with_options(*options: Decorator) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Only what was typed, since a default must not overwrite what the run remembers."""
+    source = click.get_current_context().get_parameter_source
+    return {name: value for name, value in options.items() if source(name) is ParameterSource.COMMANDLINE}

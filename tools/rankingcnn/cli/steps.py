@@ -1,0 +1,85 @@
+"""The commands that work on a run. They import on use, so that --help is quick."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rankingcnn.cli import options as shared
+from rankingcnn.cli.options import run_option, with_options
+from rankingcnn.cli.terminal import Terminal
+
+if TYPE_CHECKING:
+    from rankingcnn.run import Run
+
+
+def _open(run: Path, yes: bool = False, **options: Any) -> AbstractContextManager[Run]:
+    from rankingcnn.run import open_run
+
+    return open_run(run, shared.given(options), Terminal(yes))
+
+
+@click.command("prepare")
+@click.argument("data", type=shared.PATH, required=False)
+@with_options(run_option(), *shared.PREPARE)
+def prepare_command(**options: Any) -> None:
+    """Split DATA, and write its LMDBs and mean."""
+    from rankingcnn.stages.planning import label_thresholds
+    from rankingcnn.stages.prepare import prepare
+
+    with _open(**options) as run:
+        thresholds = label_thresholds(run, prepare(run))
+        run.save()
+        click.echo(f"The data for {len(thresholds)} rankers is ready in {run.folder}.", err=True)
+
+
+@click.command("pretrain")
+@with_options(run_option(), shared.DATA, *shared.PRETRAIN)
+@click.option("--iterations", "base_iterations", type=shared.COUNT, help="Default: the recipe's.")
+def pretrain_command(**options: Any) -> None:
+    """Train the base net on age groups."""
+    from rankingcnn.stages.planning import label_thresholds
+    from rankingcnn.stages.prepare import prepare
+    from rankingcnn.stages.pretrain import pretrain
+
+    with _open(**options) as run:
+        data = prepare(run)
+        pretrain(run, data, len(label_thresholds(run, data)))
+
+
+@click.command("finetune")
+@with_options(run_option(), shared.DATA, *shared.FINETUNE)
+def finetune_command(**options: Any) -> None:
+    """Train a ranker for each threshold, and write the model folder."""
+    from rankingcnn.stages.finetune import finetune
+    from rankingcnn.stages.prepare import prepare
+
+    with _open(**options) as run:
+        finetune(run, prepare(run))
+
+
+def _evaluate(search: bool, **options: Any) -> None:
+    from rankingcnn.stages.evaluate import evaluate
+
+    with _open(**options) as run:
+        evaluate(run, search)
+
+
+@click.command("evaluate")
+@with_options(run_option(), shared.DATA, *shared.FINETUNE, shared.SEARCH)
+def evaluate_command(**options: Any) -> None:
+    """Predict the test images, and write the table, metrics and report."""
+    _evaluate(**options)
+
+
+@click.command("demo")
+@with_options(run_option("runs/demo"), *shared.FINETUNE, shared.SEARCH)
+def demo_command(**options: Any) -> None:
+    """Run the whole job on drawn faces, in a few minutes."""
+    _evaluate(**options)
+
+
+COMMANDS = (demo_command, prepare_command, pretrain_command, finetune_command, evaluate_command)

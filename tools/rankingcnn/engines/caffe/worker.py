@@ -1,0 +1,68 @@
+"""Runs a net in pycaffe for rankingcnn. It stands alone, and runs on Python 2.7 as well as 3.
+
+Each request is a line of JSON on standard input, and raw float32 crops follow a `hold`. Each reply is a
+line of JSON behind a marker, because containers print banners on the same stream.
+"""
+
+import sys
+
+# The working folder may be a stranger's model, so nothing may be imported from it.
+sys.path[:] = [entry for entry in sys.path if entry]
+
+import json
+import tempfile
+
+MYPY = False
+if MYPY:
+    from typing import Any
+
+MARKER = "rankingcnn-reply "
+BATCH = 50
+
+
+def reply(value):
+    # type: (Any) -> None
+    sys.stdout.write("\n" + MARKER + json.dumps(value) + "\n")
+    sys.stdout.flush()
+
+
+def main():
+    # type: () -> None
+    import caffe
+    import numpy as np
+
+    if len(sys.argv) > 2:  # -gpu N, as for `caffe train`
+        caffe.set_device(int(sys.argv[2]))
+        caffe.set_mode_gpu()
+    else:
+        caffe.set_mode_cpu()
+    requests = getattr(sys.stdin, "buffer", sys.stdin)  # type: Any
+    opening = json.loads(requests.readline().decode("ascii"))
+    with tempfile.NamedTemporaryFile(suffix=".prototxt") as file:
+        file.write(opening["net"].encode("utf-8"))
+        file.flush()
+        net = caffe.Net(file.name, caffe.TEST)
+    reply([[name, [list(blob.data.shape) for blob in blobs]] for name, blobs in net.params.items()])
+
+    source, head = net.blobs[net.inputs[0]], net.blobs[str(opening["head"])]
+    crops = None  # type: Any
+    for line in iter(requests.readline, b""):
+        request = json.loads(line.decode("ascii"))
+        if "hold" in request:
+            crops = None  # free the old ones first
+            data = requests.read(4 * int(np.prod(request["hold"])))
+            crops = np.frombuffer(data, "<f4").reshape(request["hold"])
+            continue
+        net.copy_from(str(request["weights"]))
+        scores = []
+        for start in range(0, len(request["rows"]), BATCH):
+            batch = crops[request["rows"][start : start + BATCH]]
+            source.reshape(*batch.shape)
+            source.data[...] = batch
+            net.forward()
+            scores.extend(head.data.tolist())
+        reply(scores)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""What the stages ask of an engine."""
+
+import os
+from collections.abc import Callable, Generator, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Protocol
+
+from rankingcnn.formats.schema import Message
+from rankingcnn.formats.weights import Floats, Shapes
+from rankingcnn.jobs import Job
+from rankingcnn.ranking import Rows
+
+
+class Scorer(Protocol):
+    """One net, run with many sets of weights on the same crops."""
+
+    @property
+    def shapes(self) -> Shapes:
+        """The blobs that the net needs."""
+
+    @property
+    def doubt(self) -> float:
+        """How near to one half a probability must be for `exact` to matter; 0 if it never does."""
+
+    def hold(self, crops: Floats) -> None:
+        """Take (crops, channels, height, width) for the calls that follow."""
+
+    def scores(self, weights: str, rows: Rows, exact: bool) -> Floats:
+        """The head's outputs for some of the crops, with the caffemodel of that name."""
+
+
+class Engine(Protocol):
+    @property
+    def description(self) -> str:
+        """Name, version and device."""
+
+    @property
+    def gpu(self) -> int | None: ...
+
+    def scorer(self, deploy: Message, folder: Path) -> AbstractContextManager[Scorer]:
+        """For the caffemodels in `folder`."""
+
+    def seconds_per_iteration(self, job: Job, jobs: int) -> float:
+        """Measured wall time for each iteration, when `jobs` like this one are trained."""
+
+    def train(self, jobs: Mapping[Job, int], advance: Callable[[int], None]) -> Generator[Job, None, None]:
+        """Continue each job from its iteration, and yield it when it has ended."""
+
+
+def count_cores() -> int:
+    """The cores to use. Schedulers and users limit them with OMP_NUM_THREADS."""
+    if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(limit):
+        return int(limit)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,105 @@
+"""LMDBs of Caffe's Datum records."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import lmdb
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from rankingcnn.errors import RunError
+from rankingcnn.formats.schema import Datum
+
+Planes = NDArray[np.uint8]  # (..., channels, height, width) in BGR order, as Caffe stores images
+
+BYTES_PER_COMMIT = 32_000_000
+PAGE_BYTES = 4096
+
+
+def image_record(image: Planes, label: int) -> bytes:
+    channels, height, width = image.shape
+    datum = Datum(channels=channels, height=height, width=width, data=image.tobytes(), label=label)
+    return bytes(datum.SerializeToString())
+
+
+def label_record(label: int) -> bytes:
+    """A Data layer needs an image in each record, so this one has a single pixel."""
+    return image_record(np.zeros((1, 1, 1), np.uint8), label)
+
+
+def stored_bytes(images: int, size: int) -> int:
+    """The most room that size x size colour images take in an LMDB."""
+    return images * (3 * size * size + PAGE_BYTES)
+
+
+def write_database(path: Path, records: Iterable[bytes]) -> None:
+    """Caffe reads in the order of the keys, which here is the order given."""
+    keyed = ((b"%08d" % index, record) for index, record in enumerate(records))
+    with _reporting(path), lmdb.open(str(path), lock=False, sync=False) as database:
+        for first in keyed:
+            batch = [first, *itertools.islice(keyed, BYTES_PER_COMMIT // (len(first[1]) + 64))]
+            used = (path / "data.mdb").stat().st_size
+            database.set_mapsize(used + 8 * BYTES_PER_COMMIT)
+            with database.begin(write=True) as transaction:
+                transaction.cursor().putmulti(batch, append=True)
+        database.sync(True)
+
+
+def read_database(path: Path, start: int = 0, count: int | None = None) -> Iterator[tuple[Planes, int]]:
+    """Images and labels in Caffe's order, from record `start`; `count` of them wraps at the end.
+
+    The file is opened anew for each few megabytes. That keeps its pages out of this process's memory,
+    and lets several readers share it, which py-lmdb otherwise refuses.
+    """
+    with _opened(path) as database, database.begin() as transaction:
+        total = database.stat()["entries"]
+        if not total:
+            raise RunError(f"The database {path} is empty.")
+        key = next(itertools.islice(transaction.cursor().iternext(values=False), start % total, None))
+    left = total - start if count is None else count
+    while left > 0:
+        with _opened(path) as database, database.begin() as transaction:
+            cursor, records, room = transaction.cursor(), [], BYTES_PER_COMMIT // 4
+            cursor.set_key(key)
+            while room > 0 and len(records) < min(left, 4096):
+                records.append(cursor.value())
+                room -= len(records[-1])
+                if not cursor.next():
+                    cursor.first()
+            key = cursor.key()
+        left -= len(records)
+        yield from (_decode(record, path) for record in records)
+
+
+def count_records(path: Path) -> int:
+    with _opened(path) as database:
+        return int(database.stat()["entries"])
+
+
+def _decode(record: bytes, path: Path) -> tuple[Planes, int]:
+    with _reporting(path):
+        datum = Datum.FromString(record)
+    data, shape = datum.data, (datum.channels, datum.height, datum.width)
+    if datum.encoded or len(data) != shape[0] * shape[1] * shape[2]:
+        raise RunError(f"The database {path} holds `encoded` or `float_data` records; only raw ones are read.")
+    return np.frombuffer(data, np.uint8).reshape(shape), datum.label
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[lmdb.Environment]:
+    with _reporting(path), lmdb.open(str(path), readonly=True, lock=False) as database:
+        # Touching a page past the end of a truncated file would kill the process.
+        if (path / "data.mdb").stat().st_size <= database.info()["last_pgno"] * database.stat()["psize"]:
+            raise RunError(f"The database {path} is truncated.")
+        yield database
+
+
+@contextmanager
+def _reporting(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (lmdb.Error, DecodeError) as error:
+        raise RunError(f"The database {path} cannot be used: {error}") from None

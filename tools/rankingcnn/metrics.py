@@ -1,0 +1,65 @@
+"""Measures of accuracy, as pure functions on arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from rankingcnn.ranking import Reals, Rows, Votes
+
+CS_LEVELS = range(11)
+
+
+def summarise_errors(estimates: Reals, ages: Reals) -> dict[str, Any]:
+    """MAE, bias, and CS(L), the share of errors of at most L years. Blanks (NaN) are counted apart.
+
+    >>> summary = summarise_errors(np.array([20, 33, np.nan]), np.array([21.0, 30, 50]))
+    >>> summary["n"], summary["missing"], summary["mae"], summary["bias"], summary["cs"][:4]
+    (2, 1, 2.0, 1.0, [0.0, 0.5, 0.5, 1.0])
+    """
+    errors = (estimates - ages)[np.isfinite(estimates - ages)]
+    return {
+        "n": len(errors),
+        "missing": len(ages) - len(errors),
+        "mae": float(np.abs(errors).mean()),
+        "bias": float(errors.mean()),
+        "cs": [float((np.abs(errors) <= level).mean()) for level in CS_LEVELS],
+    }
+
+
+def errors_by_age(estimates: Reals, ages: Reals) -> dict[int, dict[str, float]]:
+    """
+    >>> errors_by_age(np.array([19.0, 23]), np.array([20.0, 20]))
+    {20: {'n': 2, 'mae': 2.0, 'bias': 1.0}}
+    """
+    groups = {int(age): summarise_errors(estimates[ages == age], ages[ages == age]) for age in np.unique(ages)}
+    return {age: {key: group[key] for key in ("n", "mae", "bias")} for age, group in groups.items()}
+
+
+def ranker_accuracies(votes: Votes, ages: Reals, thresholds: list[int]) -> dict[int, dict[str, float]]:
+    """Each ranker's accuracy, beside that of always giving its commoner answer.
+
+    >>> ranker_accuracies(np.array([[0], [1], [1], [1]], bool), np.array([30.0, 31, 40, 50]), [30])
+    {30: {'accuracy': 1.0, 'majority': 0.75}}
+    """
+    truth = ages[:, None] > np.array(thresholds)
+    right, older = (votes == truth).mean(axis=0), truth.mean(axis=0)
+    return {
+        k: {"accuracy": float(right[i]), "majority": float(max(older[i], 1 - older[i]))}
+        for i, k in enumerate(thresholds)
+    }
+
+
+def chance_test(guesses: Rows, truth: Rows) -> dict[str, float]:
+    """Accuracy, the accuracy of the same guesses dealt out at random, and a one-sided p-value.
+
+    Always naming the commonest class is exactly chance, however common it is:
+
+    >>> result = chance_test(np.zeros(10, int), np.array([0] * 9 + [1]))
+    >>> result["accuracy"], result["chance"], round(result["p_value"], 2)
+    (0.9, 0.9, 0.74)
+    """
+    from scipy.special import bdtrc
+
+    hits, classes = int((guesses == truth).sum()), max(guesses.max(), truth.max()) + 1
+    chance = float(np.bincount(guesses, minlength=classes) @ np.bincount(truth, minlength=classes) / len(truth) ** 2)
+    return {"accuracy": hits / len(truth), "chance": chance, "p_value": float(bdtrc(hits - 1, len(truth), chance))}

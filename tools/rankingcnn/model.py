@@ -1,0 +1,95 @@
+"""A model folder: the deploy net, the mean, a caffemodel per threshold, and model.json."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from rankingcnn.errors import InputError
+from rankingcnn.files import fingerprint, read_document, read_text, sha256
+from rankingcnn.formats.weights import read_mean
+from rankingcnn.nets import parse_ranker
+from rankingcnn.recipe import MAX_IMAGE_SIZE, Crops
+
+FORMAT_VERSION = 1
+CARD_FILE = "model.json"
+DEPLOY_FILE = "deploy.prototxt"
+MEAN_FILE = "mean.binaryproto"
+
+
+def ranker_file(threshold: int) -> str:
+    return f"ranker_{threshold}.caffemodel"
+
+
+class Preprocessing(BaseModel):
+    image_size: int = Field(ge=8, le=MAX_IMAGE_SIZE)
+    crop_size: int = Field(ge=8)
+    test_crops: Crops
+    resize: Literal["area when shrinking, else bilinear"] = "area when shrinking, else bilinear"
+    pixels: Literal["BGR, 0 to 255, minus the mean image"] = "BGR, 0 to 255, minus the mean image"
+
+
+class ModelCard(BaseModel):
+    format_version: Literal[1] = 1
+    ages: tuple[int, int]
+    thresholds: list[int] = Field(min_length=1)
+    preprocessing: Preprocessing
+    sha256: dict[str, str]
+    recipe: str
+    seed: int
+    engine: str
+    versions: dict[str, str]
+    training: dict[str, Any]
+    data: dict[str, Any]
+    accuracy: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.thresholds != sorted({k for k in self.thresholds if self.ages[0] <= k < self.ages[1]}):
+            raise ValueError(f"the thresholds {self.thresholds} must rise within the ages {self.ages}")
+        if set(self.sha256) != {DEPLOY_FILE, MEAN_FILE, *map(ranker_file, self.thresholds)}:
+            raise ValueError("sha256 must list the deploy net, the mean and each ranker, and nothing else")
+        if self.preprocessing.crop_size > self.preprocessing.image_size:
+            raise ValueError("crop_size is larger than image_size")
+        return self
+
+    @property
+    def identity(self) -> str:
+        """The same for two models that give the same answers."""
+        sizes = self.preprocessing
+        return fingerprint(self.ages, sorted(self.sha256.items()), sizes.image_size, sizes.crop_size, sizes.test_crops)
+
+
+def read_card(folder: Path) -> ModelCard:
+    path = folder / CARD_FILE
+    if not path.is_file():
+        raise InputError(f"{folder} is not a model folder: it has no {CARD_FILE}. `finetune` makes one.")
+    with suppress(ValueError, TypeError, KeyError, RecursionError):  # the full check below reports these
+        if (version := json.loads(read_text(path))["format_version"]) > FORMAT_VERSION:
+            raise InputError(f"{folder} has format version {version}, which needs a newer rankingcnn.")
+    return read_document(path, ModelCard)
+
+
+class Model:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.card = folder, read_card(folder)
+        self._verified: set[str] = set()
+        for name in self.card.sha256:
+            if not (folder / name).is_file():
+                raise InputError(f"The model in {folder} lacks {name}.")
+        self.deploy = parse_ranker(read_text(self.verified(DEPLOY_FILE)), folder / DEPLOY_FILE)
+        self.mean = read_mean(self.verified(MEAN_FILE))
+        image, crop = self.card.preprocessing.image_size, self.card.preprocessing.crop_size
+        inputs = [shape.dim[1:] for shape in self.deploy.layer[0].input_param.shape]
+        if self.mean.shape != (3, image, image) or inputs != [[3, crop, crop]]:
+            raise InputError(f"In {folder}, the net or the mean does not have the sizes in {CARD_FILE}.")
+
+    def verified(self, name: str) -> Path:
+        """A file, checked on first use: a search reads only a few of the rankers."""
+        path = self.folder / name
+        if name not in self._verified and sha256(path) != self.card.sha256[name]:
+            raise InputError(f"{path} is damaged or was changed: its SHA-256 is not the one in {CARD_FILE}.")
+        self._verified.add(name)
+        return path

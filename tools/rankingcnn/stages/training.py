@@ -1,0 +1,61 @@
+"""Seeing jobs through: checks, a time estimate and consent first, and then the engine."""
+
+import logging
+import math
+from collections.abc import Sequence
+from contextlib import closing
+
+from rankingcnn.errors import InputError
+from rankingcnn.files import require_space
+from rankingcnn.formats.schema import Message
+from rankingcnn.formats.weights import Shapes
+from rankingcnn.jobs import Job
+from rankingcnn.run import Run
+from rankingcnn.watcher import DAY, spell_duration
+
+log = logging.getLogger(__name__)
+
+UNTIMED_ITERATIONS = 20  # timing so few would take about as long as running them
+
+
+def parameter_shapes(run: Run, deploy: Message) -> Shapes:
+    with run.engine.scorer(deploy, run.folder) as scorer:
+        return scorer.shapes
+
+
+def weight_bytes(shapes: Shapes) -> int:
+    return 4 * sum(math.prod(shape) for blobs in shapes.values() for shape in blobs)
+
+
+def train(run: Run, jobs: Sequence[Job], shapes: Shapes, title: str, iterations_to_follow: int = 0) -> None:
+    """Finish the jobs. `iterations_to_follow` are a later step's, and count towards the estimate."""
+    # Each job leaves its weights, and while it runs up to three snapshots with their solver states.
+    require_space(run.folder, weight_bytes(shapes) * (len(jobs) + 6 * min(len(jobs), 8)), title)
+    reached = {}
+    for job in jobs:
+        job.write_prototxts()
+        reached[job] = job.resume_point(shapes)
+        if reached[job] == job.iterations:
+            job.finish(shapes, run.engine.description)
+            del reached[job]
+    total, done = sum(job.iterations for job in reached), sum(reached.values())
+    if done:
+        log.info("Continuing %s from %s of %s iterations.", title, f"{done:,}", f"{total:,}")
+    if total - done > UNTIMED_ITERATIONS:
+        pace = run.engine.seconds_per_iteration(next(iter(reached)), len(reached))
+        _announce(run, title, pace * (total - done), pace * iterations_to_follow)
+    run.save()
+    if reached:
+        with run.watcher.task(f"Training {title}", total, done) as advance:  # noqa: SIM117
+            with closing(run.engine.train(reached, advance)) as ended:
+                for job in ended:
+                    job.finish(shapes, run.engine.description)
+
+
+def _announce(run: Run, title: str, seconds: float, seconds_to_follow: float) -> None:
+    following = f", and the rankers after it about {spell_duration(seconds_to_follow)}" if seconds_to_follow else ""
+    log.info("On this machine, %s should take about %s%s.", title, spell_duration(seconds), following)
+    if run.engine.gpu is None and seconds + seconds_to_follow > DAY:
+        quicker = "A GPU is far quicker" if run.recipe.name == "cpu" else "RECIPE=cpu takes an hour or two"
+        if not run.watcher.confirm(f"That is over a day on a CPU. {quicker}. Start anyway?"):
+            raise InputError(f"Not started, since it would take over a day. {quicker}; YES=1 (--yes) starts this run.")

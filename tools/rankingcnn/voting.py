@@ -1,0 +1,74 @@
+"""The aggregator: from aligned faces to each ranker's vote, and from the votes to ages."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankingcnn.crops import CROPS_PER_FACE, crop_faces, faces_per_chunk
+from rankingcnn.engines import Scorer
+from rankingcnn.errors import RunError
+from rankingcnn.formats.databases import Planes
+from rankingcnn.model import Model, ranker_file
+from rankingcnn.ranking import Reals, Rows, ages_from_ranks, search_ranks, yes_probability
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Estimates:
+    ages: Reals
+    older: Reals  # (faces, rankers): the probability of "older", or NaN where a search did not ask
+
+
+def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    stream = iter(items)
+    return iter(lambda: list(itertools.islice(stream, size)), [])
+
+
+def estimate_ages(
+    model: Model, scorer: Scorer, faces: Iterable[Planes], search: bool, advance: Callable[[float], None]
+) -> Estimates:
+    """Faces go through in chunks, each cropped once for all rankers. `advance` counts faces."""
+    sizes, thresholds = model.card.preprocessing, model.card.thresholds
+    parts = [np.empty((0, len(thresholds)))]
+    ranks = [np.empty(0, np.intp)]
+    for chunk in chunks(faces, faces_per_chunk(sizes.crop_size, sizes.test_crops)):
+        scorer.hold(crop_faces(np.stack(chunk), model.mean, sizes.crop_size, sizes.test_crops))
+        ballot = _Ballot(model, scorer, len(chunk))
+        if search:
+            ranks.append(search_ranks(ballot.vote, len(chunk), len(thresholds)))
+            advance(len(chunk))
+        else:
+            for ranker in range(len(thresholds)):
+                ballot.vote(ranker, np.arange(len(chunk)))
+                advance(len(chunk) / len(thresholds))
+            ranks.append((ballot.older > 0.5).sum(axis=1))
+        parts.append(ballot.older)
+    return Estimates(ages_from_ranks(np.concatenate(ranks), thresholds, *model.card.ages), np.concatenate(parts))
+
+
+class _Ballot:
+    """The votes on the faces that the scorer holds."""
+
+    def __init__(self, model: Model, scorer: Scorer, faces: int) -> None:
+        self._model, self._scorer = model, scorer
+        self.older = np.full((faces, len(model.card.thresholds)), np.nan)
+
+    def vote(self, ranker: int, rows: Rows) -> NDArray[np.bool_]:
+        weights = self._model.verified(ranker_file(self._model.card.thresholds[ranker])).name
+        older = self._probability(weights, rows, exact=False)
+        if (close := np.abs(older - 0.5) < self._scorer.doubt).any():
+            older[close] = self._probability(weights, rows[close], exact=True)
+        self.older[rows, ranker] = older
+        return older > 0.5
+
+    def _probability(self, weights: str, rows: Rows, exact: bool) -> Reals:
+        crops = CROPS_PER_FACE[self._model.card.preprocessing.test_crops]
+        scores = self._scorer.scores(weights, (rows[:, None] * crops + np.arange(crops)).ravel(), exact)
+        if not np.isfinite(scores).all():
+            raise RunError(f"{self._model.folder / weights} gave NaN or infinite scores, so it cannot vote.")
+        return yes_probability(scores.reshape(len(rows), crops, -1))
