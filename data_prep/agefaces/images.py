@@ -14,6 +14,7 @@ SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
 FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
 MAX_PIXELS = 80_000_000
 MIN_SIDE = 16
+MAX_CROP_ASPECT = 1.05
 
 
 class UnreadableImageError(Exception):
@@ -62,9 +63,15 @@ def resize_face(face: Pixels, size: int) -> Pixels:
     return np.asarray(cv2.resize(face, (size, size), interpolation=method))
 
 
-def read_face(path: Path, size: int) -> Pixels | str:
-    """The aligned face in a file, or the reason why there is none."""
+def read_face(path: Path, size: int, aligned: bool) -> Pixels | str:
+    """The face crop in a file, or the reason why there is none.
+
+    Faces are not looked for, so an image that is far from square is refused unless `aligned` vouches for it.
+    """
     try:
-        return resize_face(read_image(path), size)
+        image = read_image(path)
     except UnreadableImageError as reason:
         return str(reason)
+    if not aligned and max(image.shape[:2]) > MAX_CROP_ASPECT * min(image.shape[:2]):
+        return "not a square face crop (see --aligned)"
+    return resize_face(image, size)

@@ -5,7 +5,7 @@ import io
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,6 +58,19 @@ def read_table(path: Path, required: Sequence[str]) -> Iterator[Row]:
     except csv.Error as error:
         raise InputError(f"{path} is not a well-formed table: {error}.") from None
     raise InputError(f"{path} is not a text table with the columns {' and '.join(required)}.")
+
+
+def format_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    """CSV in which None and NaN are blank, and no text can become a spreadsheet's formula."""
+
+    def cell(value: object) -> object:
+        if isinstance(value, float):
+            return "" if math.isnan(value) else f"{value:.6g}"
+        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@")) else value
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in itertools.chain([header], rows))
+    return text.getvalue()
 
 
 def _lines(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -10,16 +10,15 @@ CS_LEVELS = range(11)
 
 
 def summarise_errors(estimates: Reals, ages: Reals) -> dict[str, Any]:
-    """MAE, bias, and CS(L), the share of errors of at most L years. Blanks (NaN) are counted apart.
+    """MAE, bias, and CS(L), the share of errors of at most L years.
 
-    >>> summary = summarise_errors(np.array([20, 33, np.nan]), np.array([21.0, 30, 50]))
-    >>> summary["n"], summary["missing"], summary["mae"], summary["bias"], summary["cs"][:4]
-    (2, 1, 2.0, 1.0, [0.0, 0.5, 0.5, 1.0])
+    >>> summary = summarise_errors(np.array([20.0, 33]), np.array([21.0, 30]))
+    >>> summary["n"], summary["mae"], summary["bias"], summary["cs"][:4]
+    (2, 2.0, 1.0, [0.0, 0.5, 0.5, 1.0])
     """
-    errors = (estimates - ages)[np.isfinite(estimates - ages)]
+    errors = estimates - ages
     return {
         "n": len(errors),
-        "missing": len(ages) - len(errors),
         "mae": float(np.abs(errors).mean()),
         "bias": float(errors.mean()),
         "cs": [float((np.abs(errors) <= level).mean()) for level in CS_LEVELS],

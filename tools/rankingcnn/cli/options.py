@@ -43,6 +43,7 @@ PATH = Forgettable("path", lambda text: Path(text).expanduser().resolve())
 COUNT = Forgettable("n", _count)
 
 DATA = click.option("--data", type=PATH, help="A data set or table. Without one, faces are drawn.")
+ALIGNED = click.option("--aligned", is_flag=True, help="The images are face crops, even if not square.")
 SEARCH = click.option("--search", is_flag=True, help="Bisect the thresholds: about 6 nets a face, not 50.")
 ENGINE = [
     click.option("--engine", type=click.Choice(["auto", "caffe", "torch"]), default="auto", help="What runs the nets."),
@@ -53,7 +54,7 @@ PREPARE = [
     click.option("--ages", type=Forgettable("low-high", _ages), help="Default: 16-66, or the data's narrower range."),
     click.option("--pretrain-data", type=PATH, help="Data for the base net. Default: the training split."),
     click.option("--seed", type=click.IntRange(0, MAX_INT32), help="For splits, order and training. Default: 0."),
-    click.option("--aligned", is_flag=True, help="The images are face crops already."),
+    ALIGNED,
     click.option("-k", "--rankers", type=COUNT, help="How many rankers. Default: one a year."),
     click.option("--self-contained/--shared-pixels", help="Give each threshold LMDBs with their own pixels."),
 ]

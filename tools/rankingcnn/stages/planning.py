@@ -82,9 +82,12 @@ def ranker_jobs(run: Run, data: Prepared, thresholds: Sequence[int], base_sha256
     for k in thresholds:
         feeds = data.store.feeds(seen_as, _labels(run, k), run.settings.self_contained)
         net = training_net(deploy, feeds, f"{seen_as}/{MEAN_FILE}", run.recipe.batch_size)
-        folder = Path(RANKERS_FOLDER, f"older_than_{k}")
-        jobs.append(_job(run, folder, f'the ranker "older than {k}?"', net, solver, start, inputs))
+        jobs.append(_job(run, ranker_folder(k), f'the ranker "older than {k}?"', net, solver, start, inputs))
     return jobs
+
+
+def ranker_folder(threshold: int) -> Path:
+    return Path(RANKERS_FOLDER, f"older_than_{threshold}")
 
 
 def _is_older(threshold: int, age: int) -> int:

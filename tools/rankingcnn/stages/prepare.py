@@ -51,7 +51,8 @@ class Prepared:
 
 def prepare(run: Run) -> Prepared:
     folder, wishes = run.folder / DATA_FOLDER, run.settings
-    settings = fingerprint(str(wishes.data), str(wishes.pretrain_data), wishes.ages, wishes.seed, run.recipe.image_size)
+    shaping = wishes.model_dump_json(include={"data", "pretrain_data", "ages", "seed", "aligned"})
+    settings = fingerprint(shaping, run.recipe.image_size)
     summary = _intact_summary(folder, settings)
     gone = [path for path in (wishes.data, wishes.pretrain_data) if path and not path.exists()]
     if summary and gone and not run.told & {"data", "pretrain_data"}:
@@ -103,7 +104,7 @@ def _write(
     name, size = source.name if source else "drawn faces", run.recipe.image_size
     require_space(folder, stored_bytes(len(chosen.records), size), "the LMDBs")
     with run.watcher.task(f"Preparing {name}", len(chosen.records)) as advance:
-        digest = write_store(folder, chosen.records, size, advance)
+        digest = write_store(folder, chosen.records, size, run.settings.aligned, advance)
     rows, skipped = Store(folder).rows, {reason: list(names) for reason, names in chosen.skipped.items()}
     for row in rows:
         if row["status"] != OK:

@@ -35,8 +35,8 @@ def pretrain(run: Run, data: Prepared, rankers: int) -> JobRecord:
     folder = plan.job.folder
     claim_folders(run.folder, [(folder, plan.job.fingerprint)])
     if (record := finished_record(folder)) is None:
-        to_follow = 0 if shortened else rankers * ranker_solver(run, data).max_iter
-        train(run, [plan.job], parameter_shapes(run, plan.deploy), "the base net", to_follow)
+        following = (0 if shortened else rankers, ranker_solver(run, data).max_iter)
+        train(run, [plan.job], parameter_shapes(run, plan.deploy), "the base net", following)
         record = finished_record(folder)
         assert record is not None
     if not record.validation:

@@ -2,7 +2,6 @@
 
 import csv
 import hashlib
-import io
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import numpy as np
 
 from agefaces.images import read_face
 from agefaces.records import Record
+from agefaces.tables import format_table
 from rankingcnn.engines.interface import count_cores
 from rankingcnn.files import building, fingerprint, write_whole
 from rankingcnn.formats.databases import image_record, label_record, read_database, write_database
@@ -65,22 +65,20 @@ class Store:
         return {phase: Feed(f"{seen_as}/{PHASES[phase]}", path) for phase, path in own.items()}
 
 
-def write_store(folder: Path, records: Sequence[Record], size: int, advance: Callable[[float], None]) -> str:
+def write_store(folder: Path, records: Sequence[Record], size: int, aligned: bool, advance: Callable[[float], None]) -> str:
     """Write the records in their order, and return a digest of the training and validation data."""
     folder.mkdir(exist_ok=True)
     total, count = np.zeros((3, size, size), np.int64), 0
-    index = io.StringIO()
-    table = csv.writer(index)
-    table.writerow(COLUMNS)
+    index = []
     digests = {split: hashlib.sha256() for split in ("train", "val", "test")}
 
     def datums(split: str, pool: ThreadPoolExecutor) -> Iterator[bytes]:
         nonlocal count
         for chunk in chunks((record for record in records if record.split == split), 128):
-            faces = pool.map(partial(read_face, size=size), (record.path for record in chunk))
+            faces = pool.map(partial(read_face, size=size, aligned=aligned), (record.path for record in chunk))
             for record, face in zip(chunk, faces, strict=True):
                 status = face if isinstance(face, str) else "no usable age" if record.age is None else OK
-                table.writerow((record.name, record.age, split, status, record.subject, record.sex, record.race))
+                index.append((record.name, record.age, split, status, record.subject, record.sex, record.race))
                 if isinstance(face, str) or record.age is None:
                     continue
                 planes = np.ascontiguousarray(face.transpose(2, 0, 1))
@@ -96,5 +94,5 @@ def write_store(folder: Path, records: Sequence[Record], size: int, advance: Cal
         for split in digests:
             write_database(folder / split, datums(split, pool))
     write_mean(folder / MEAN_FILE, (total / max(count, 1)).astype(np.float32))
-    write_whole(folder / INDEX_FILE, index.getvalue())
+    write_whole(folder / INDEX_FILE, format_table(COLUMNS, index))
     return fingerprint(digests["train"].digest(), digests["val"].digest())

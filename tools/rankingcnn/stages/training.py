@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 
 from rankingcnn.errors import InputError
 from rankingcnn.files import require_space
@@ -27,8 +28,8 @@ def weight_bytes(shapes: Shapes) -> int:
     return 4 * sum(math.prod(shape) for blobs in shapes.values() for shape in blobs)
 
 
-def train(run: Run, jobs: Sequence[Job], shapes: Shapes, title: str, iterations_to_follow: int = 0) -> None:
-    """Finish the jobs. `iterations_to_follow` are a later step's, and count towards the estimate."""
+def train(run: Run, jobs: Sequence[Job], shapes: Shapes, title: str, following: tuple[int, int] = (0, 0)) -> None:
+    """Finish the jobs. A later step's jobs and iterations a job, `following`, count towards the estimate."""
     # Each job leaves its weights, and while it runs up to three snapshots with their solver states.
     require_space(run.folder, weight_bytes(shapes) * (len(jobs) + 6 * min(len(jobs), 8)), title)
     reached = {}
@@ -42,8 +43,9 @@ def train(run: Run, jobs: Sequence[Job], shapes: Shapes, title: str, iterations_
     if done:
         log.info("Continuing %s from %s of %s iterations.", title, f"{done:,}", f"{total:,}")
     if total - done > UNTIMED_ITERATIONS:
-        pace = run.engine.seconds_per_iteration(next(iter(reached)), len(reached))
-        _announce(run, title, pace * (total - done), pace * iterations_to_follow)
+        pace = partial(run.engine.seconds_per_iteration, next(iter(reached)))
+        seconds = pace(len(reached)) * (total - done)
+        _announce(run, title, seconds, pace(following[0]) * math.prod(following) if following[0] else 0)
     run.save()
     if reached:
         with run.watcher.task(f"Training {title}", total, done) as advance:  # noqa: SIM117

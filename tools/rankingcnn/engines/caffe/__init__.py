@@ -20,7 +20,8 @@ MAX_PROCESSES = 8
 
 class CaffeEngine:
     def __init__(self, gpu: str) -> None:
-        self.launcher, self._threads = find_caffe(), count_cores()
+        self.launcher = find_caffe()
+        self._seconds: dict[tuple[Job, int], float] = {}  # an iteration's time, by job and threads
         status, output = self._query("--version")
         if status:
             raise RunError(f"Caffe does not start: {explain_exit(status, output)}.")
@@ -34,15 +35,17 @@ class CaffeEngine:
         return open_scorer(self.launcher, deploy, folder, self._device, count_cores())
 
     def seconds_per_iteration(self, job: Job, jobs: int) -> float:
-        """Also settles the threads: on a small net or a busy machine, more than one slows Caffe down."""
         processes = self._processes(jobs)
         choices = {1, count_cores() // processes} if self.gpu is None else {1}
-        seconds, self._threads = min((self._time(job, threads), threads) for threads in choices)
-        return seconds * int(job.solver.iter_size) / processes
+        for threads in choices:
+            if (job, threads) not in self._seconds:
+                self._seconds[job, threads] = self._time(job, threads)
+        return min(self._seconds[job, threads] for threads in choices) * int(job.solver.iter_size) / processes
 
     def train(self, jobs: Mapping[Job, int], advance: Callable[[int], None]) -> Generator[Job, None, None]:
-        processes = self._processes(len(jobs))
-        threads = min(self._threads, count_cores() // processes)
+        processes, first = self._processes(len(jobs)), next(iter(jobs))
+        # On a small net or a busy machine, threads slow Caffe down, so the timing decides.
+        threads = min((count_cores() // processes, 1), key=lambda count: self._seconds.get((first, count), 0))
 
         def start(job: Job, iteration: int) -> Training:
             return Training(self.launcher, job, iteration, self._device, threads)
