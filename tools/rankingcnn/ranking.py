@@ -36,19 +36,25 @@ def ages_from_ranks(ranks: Rows, thresholds: Sequence[int], youngest: int, oldes
     return ((edges[:-1] + 1 + edges[1:]) / 2)[ranks]
 
 
-def yes_probability(scores: NDArray[np.floating]) -> Reals:
-    """The mean probability of "older" over each image's crops, from (images, crops, 1 or 2) scores.
+def margin(scores: NDArray[np.floating]) -> Reals:
+    """Eq. 2's f(x), from a logistic output or from softmax scores for no and yes.
+
+    >>> margin(np.array([[2.0]])).tolist(), margin(np.array([[5.0, 3.0]])).tolist()
+    ([2.0], [-2.0])
+    """
+    wide = scores.astype(np.float64)
+    return wide[:, 1] - wide[:, 0] if wide.shape[1] == 2 else wide[:, 0]
+
+
+def yes_probability(margins: Reals) -> Reals:
+    """The mean probability of "older" over each image's crops, from margins as (images, crops).
 
     Above one half is a yes; for one crop that is eq. 2's f(x) > 0.
 
-    >>> yes_probability(np.array([[[0.0]], [[np.log(3)]]])).round(2).tolist()
-    [0.5, 0.75]
-    >>> yes_probability(np.array([[[5.0, 5.0], [0.0, np.log(9)]]])).round(2).tolist()
-    [0.7]
+    >>> yes_probability(np.array([[0.0, 0.0], [0.0, np.log(9)]])).round(2).tolist()
+    [0.5, 0.7]
     """
-    wide = scores.astype(np.float64)
-    margin = wide[..., 1] - wide[..., 0] if wide.shape[-1] == 2 else wide[..., 0]
-    return np.asarray(0.5 + 0.5 * np.tanh(margin / 2).mean(axis=1))
+    return np.asarray(0.5 + 0.5 * np.tanh(margins / 2).mean(axis=1))
 
 
 def inconsistent(votes: Votes) -> NDArray[np.bool_]:

@@ -39,6 +39,7 @@ class Settings(BaseModel):
     out: Path | None = None
     engine: str = "auto"
     gpu: str = "auto"
+    precision: str | None = None
 
 
 class RunFile(BaseModel):
@@ -59,7 +60,8 @@ class Run:
 
     @cached_property
     def engine(self) -> Engine:
-        return choose_engine(self.settings.engine, self.settings.gpu, self.recipe.engine, self.recipe.precision)
+        precision = self.settings.precision or self.recipe.precision
+        return choose_engine(self.settings.engine, self.settings.gpu, self.recipe.engine, precision)
 
     def save(self) -> None:
         """Remember the settings. Steps call this once they have accepted them, so a typo is not kept."""

@@ -13,7 +13,7 @@ from rankingcnn.engines import Scorer
 from rankingcnn.errors import RunError
 from rankingcnn.formats.databases import Planes
 from rankingcnn.model import Model, ranker_file
-from rankingcnn.ranking import Reals, Rows, ages_from_ranks, search_ranks, yes_probability
+from rankingcnn.ranking import Reals, Rows, ages_from_ranks, margin, search_ranks, yes_probability
 
 Item = TypeVar("Item")
 
@@ -60,15 +60,16 @@ class _Ballot:
 
     def vote(self, ranker: int, rows: Rows) -> NDArray[np.bool_]:
         weights = self._model.verified(ranker_file(self._model.card.thresholds[ranker])).name
-        older = self._probability(weights, rows, exact=False)
-        if (close := np.abs(older - 0.5) < self._scorer.doubt).any():
-            older[close] = self._probability(weights, rows[close], exact=True)
-        self.older[rows, ranker] = older
-        return older > 0.5
+        margins, errors = self._margins(weights, rows, exact=False)
+        if (close := (yes_probability(margins - errors) > 0.5) != (yes_probability(margins + errors) > 0.5)).any():
+            margins[close] = self._margins(weights, rows[close], exact=True)[0]
+        self.older[rows, ranker] = yes_probability(margins)
+        return self.older[rows, ranker] > 0.5
 
-    def _probability(self, weights: str, rows: Rows, exact: bool) -> Reals:
+    def _margins(self, weights: str, rows: Rows, exact: bool) -> tuple[Reals, Reals]:
+        """f(x) as (faces, crops), and how far each may be off."""
         crops = CROPS_PER_FACE[self._model.card.preprocessing.test_crops]
         scores = self._scorer.scores(weights, (rows[:, None] * crops + np.arange(crops)).ravel(), exact)
-        if not np.isfinite(scores).all():
+        if not np.isfinite(scores.values).all():
             raise RunError(f"{self._model.folder / weights} gave NaN or infinite scores, so it cannot vote.")
-        return yes_probability(scores.reshape(len(rows), crops, -1))
+        return margin(scores.values).reshape(-1, crops), scores.error.astype(np.float64).reshape(-1, crops)

@@ -62,6 +62,7 @@ PRETRAIN = [
     *PREPARE,
     *ENGINE,
     click.option("--base", type=PATH, help="A caffemodel to use as the base net, in place of training one."),
+    click.option("--precision", type=click.Choice(["float32", "bfloat16"]), help="Of training with torch. Default: the recipe's."),
     click.option("--yes", "-y", is_flag=True, help="Do not ask before a job of over a day."),
 ]
 FINETUNE = [

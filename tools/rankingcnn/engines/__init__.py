@@ -1,21 +1,60 @@
 """The engines that run Caffe's files, and the choice between them."""
 
+import ctypes
 import logging
+from contextlib import suppress
+from importlib.util import find_spec
 
 from rankingcnn.engines.caffe import CaffeEngine
+from rankingcnn.engines.caffe.launcher import is_user_supplied
 from rankingcnn.engines.interface import Engine, Scorer
 from rankingcnn.errors import InputError
 
-__all__ = ["Engine", "Scorer", "choose_engine"]
+__all__ = ["Engine", "Scorer", "choose_engine", "has_gpu_driver", "has_torch"]
 
 log = logging.getLogger(__name__)
 
 
 def choose_engine(name: str, gpu: str, preferred: str, precision: str = "float32") -> Engine:
-    if name not in ("caffe", "auto"):
-        raise InputError(f"The engine is {name!r}, but must be caffe or auto.")
+    """With `auto`, the preferred engine, unless it is not installed or only the other reaches the GPU."""
+    if name not in ("caffe", "torch", "auto"):
+        raise InputError(f"The engine is {name!r}, but must be caffe, torch or auto.")
     if gpu not in ("auto", "none") and not gpu.isdecimal():
         raise InputError(f"The GPU is {gpu!r}, but must be a card's number, none or auto.")
-    engine = CaffeEngine(gpu)
+    engine = _choose(gpu, preferred, precision) if name == "auto" else _open(name, gpu, precision)
     log.info("Engine: %s.", engine.description)
     return engine
+
+
+def has_torch() -> bool:
+    return find_spec("torch") is not None
+
+
+def has_gpu_driver() -> bool:
+    """A quick look, which spares machines without a GPU the import of torch."""
+    with suppress(OSError):
+        return bool(ctypes.CDLL("libcuda.so.1"))
+    return False
+
+
+def _choose(gpu: str, preferred: str, precision: str) -> Engine:
+    names = sorted(["caffe", "torch"] if has_torch() else ["caffe"], key=lambda name: name != preferred)
+    if gpu.isdecimal() or (gpu == "auto" and has_gpu_driver()):
+        for name in names:
+            if name == "torch" or is_user_supplied():  # the Caffe that we install has no CUDA
+                with suppress(InputError):
+                    if (engine := _open(name, gpu, precision)).gpu is not None:
+                        return engine
+        if gpu == "auto":
+            log.warning("This machine has an NVIDIA driver, but no engine reaches a GPU. `doctor` says why.")
+    return _open(names[0], gpu, precision)
+
+
+def _open(name: str, gpu: str, precision: str) -> Engine:
+    if name == "caffe":
+        return CaffeEngine(gpu)
+    if not has_torch():
+        raise InputError("The torch engine is not installed. Run `make install`, or see docs/torch.md.")
+    from rankingcnn.engines.torch import TorchEngine
+
+    return TorchEngine(gpu, precision)

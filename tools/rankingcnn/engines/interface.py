@@ -4,12 +4,17 @@ import os
 from collections.abc import Callable, Generator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from rankingcnn.formats.schema import Message
 from rankingcnn.formats.weights import Floats, Shapes
 from rankingcnn.jobs import Job
 from rankingcnn.ranking import Rows
+
+
+class Scores(NamedTuple):
+    values: Floats  # (crops, outputs)
+    error: Floats  # (crops,): how far reduced precision may have moved each crop's margin; 0 in float32
 
 
 class Scorer(Protocol):
@@ -19,21 +24,21 @@ class Scorer(Protocol):
     def shapes(self) -> Shapes:
         """The blobs that the net needs."""
 
-    @property
-    def doubt(self) -> float:
-        """How near to one half a probability must be for `exact` to matter; 0 if it never does."""
-
     def hold(self, crops: Floats) -> None:
         """Take (crops, channels, height, width) for the calls that follow."""
 
-    def scores(self, weights: str, rows: Rows, exact: bool) -> Floats:
-        """The head's outputs for some of the crops, with the caffemodel of that name."""
+    def scores(self, weights: str, rows: Rows, exact: bool) -> Scores:
+        """The head's outputs for some of the crops, with the caffemodel of that name. `exact` is float32."""
 
 
 class Engine(Protocol):
     @property
     def description(self) -> str:
         """Name, version and device."""
+
+    @property
+    def precision(self) -> str:
+        """Of training."""
 
     @property
     def gpu(self) -> int | None: ...

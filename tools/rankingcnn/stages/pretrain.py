@@ -63,7 +63,7 @@ def _validate(run: Run, plan: BasePlan) -> dict[str, float]:
     with run.engine.scorer(plan.deploy, plan.job.folder) as scorer:
         for chunk in chunks(read_database(plan.store.folder / "val"), faces_per_chunk(size, "centre")):
             scorer.hold(crop_faces(np.stack([face for face, _ in chunk]), mean, size, "centre"))
-            guesses += scorer.scores(WEIGHTS_FILE, np.arange(len(chunk)), exact=False).argmax(axis=1).tolist()
+            guesses += scorer.scores(WEIGHTS_FILE, np.arange(len(chunk)), exact=True).values.argmax(axis=1).tolist()
             truth += [plan.group_of(age) for _, age in chunk]
     return chance_test(np.array(guesses), np.array(truth))
 

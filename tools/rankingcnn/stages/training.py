@@ -30,14 +30,14 @@ def weight_bytes(shapes: Shapes) -> int:
 
 def train(run: Run, jobs: Sequence[Job], shapes: Shapes, title: str, following: tuple[int, int] = (0, 0)) -> None:
     """Finish the jobs. A later step's jobs and iterations a job, `following`, count towards the estimate."""
-    # Each job leaves its weights, and while it runs up to three snapshots with their solver states.
-    require_space(run.folder, weight_bytes(shapes) * (len(jobs) + 6 * min(len(jobs), 8)), title)
-    reached = {}
+    # Each job has weights and a solver state, and a running one up to two older snapshots as well.
+    require_space(run.folder, weight_bytes(shapes) * (2 * len(jobs) + 4 * min(len(jobs), 8)), title)
+    reached, trained_by = {}, f"{run.engine.description}, in {run.engine.precision}"
     for job in jobs:
         job.write_prototxts()
         reached[job] = job.resume_point(shapes)
         if reached[job] == job.iterations:
-            job.finish(shapes, run.engine.description)
+            job.finish(shapes, trained_by)
             del reached[job]
     total, done = sum(job.iterations for job in reached), sum(reached.values())
     if done:
@@ -51,7 +51,7 @@ def train(run: Run, jobs: Sequence[Job], shapes: Shapes, title: str, following: 
         with run.watcher.task(f"Training {title}", total, done) as advance:  # noqa: SIM117
             with closing(run.engine.train(reached, advance)) as ended:
                 for job in ended:
-                    job.finish(shapes, run.engine.description)
+                    job.finish(shapes, trained_by)
 
 
 def _announce(run: Run, title: str, seconds: float, seconds_to_follow: float) -> None:

@@ -19,6 +19,8 @@ MAX_PROCESSES = 8
 
 
 class CaffeEngine:
+    precision = "float32"
+
     def __init__(self, gpu: str) -> None:
         self.launcher = find_caffe()
         self._seconds: dict[tuple[Job, int], float] = {}  # an iteration's time, by job and threads

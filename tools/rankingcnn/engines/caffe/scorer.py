@@ -11,6 +11,7 @@ import numpy as np
 
 from rankingcnn.engines.caffe.launcher import Launcher, explain_exit
 from rankingcnn.engines.caffe.process import Child
+from rankingcnn.engines.interface import Scores
 from rankingcnn.errors import RunError
 from rankingcnn.formats.prototxt import to_text
 from rankingcnn.formats.schema import Message, NetParameter
@@ -25,8 +26,6 @@ MARKER = b"rankingcnn-reply "
 class CaffeScorer:
     """The worker holds one net, and loads each caffemodel into it in turn."""
 
-    doubt = 0.0
-
     def __init__(self, child: Child, log: Path, deploy: Message, folder: Path) -> None:
         assert child.process.stdin and child.process.stdout
         self._child, self._log, self._folder = child, log, folder
@@ -38,12 +37,12 @@ class CaffeScorer:
     def hold(self, crops: Floats) -> None:
         self._send({"hold": crops.shape}, np.ascontiguousarray(crops, "<f4").data)
 
-    def scores(self, weights: str, rows: Rows, exact: bool) -> Floats:
+    def scores(self, weights: str, rows: Rows, exact: bool) -> Scores:
         if weights not in self._checked:  # a layer that the file lacks would keep the last ranker's weights
             fit_weights(read_weights(self._folder / weights), self.shapes, self._folder / weights)
             self._checked.add(weights)
         self._send({"weights": weights, "rows": rows.tolist()})
-        return np.array(self._receive(), np.float32)
+        return Scores(np.array(self._receive(), np.float32), np.zeros(len(rows), np.float32))
 
     def _send(self, request: dict[str, Any], data: memoryview | bytes = b"") -> None:
         with suppress(BrokenPipeError):  # the missing reply reports it

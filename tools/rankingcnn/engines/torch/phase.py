@@ -1,0 +1,50 @@
+"""The TRAIN or TEST phase of several jobs that differ only in their labels, so that they share each batch."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rankingcnn.engines.torch.device import Device
+from rankingcnn.engines.torch.feeds import ImageFeed, read_labels, record_numbers
+from rankingcnn.engines.torch.net import Net, Values, layers_in_phase
+from rankingcnn.engines.torch.steps import refusal
+from rankingcnn.formats.schema import TRAIN, Message
+from rankingcnn.jobs import Job
+
+
+def data_layers(net: Message, phase: int) -> tuple[Message, Message]:
+    """The Data layer that gives the images, and the one that gives the labels. They may be the same."""
+    layers = [layer for layer in layers_in_phase(net, phase) if layer.type == "Data"]
+    tops = [len(layer.top) for layer in layers]
+    if tops not in ([2], [1, 2]) or layers[0].data_param.batch_size != layers[-1].data_param.batch_size:
+        raise refusal(net.layer[0], "other data than images and their labels, from Data layers in step")
+    return layers[0], layers[-1]
+
+
+class Phase:
+    def __init__(self, jobs: Sequence[Job], phase: int, device: Device, dtype: torch.dtype) -> None:
+        first = jobs[0]
+        images, labels = data_layers(first.net, phase)
+        self.images = ImageFeed(images, first.folder, phase == TRAIN, device)
+        sources = [job.folder / data_layers(job.net, phase)[1].data_param.source for job in jobs]
+        self._labels = read_labels(sources, device)
+        self.net = Net(first.net, phase, {images.top[0]: self.images.shape, labels.top[1]: ()}, device.where)
+        self._image, self.label = self.net.inputs.values()
+        self._seed, self._dtype = [max(first.solver.random_seed, 0), phase], dtype
+
+    def draw(self, batch: int) -> list[Tensor]:
+        """All that is random in a batch. It follows from the seed and the batch's number, so a resume is exact."""
+        rng, size = np.random.default_rng([*self._seed, batch]), self.images.batch_size
+        drawn = [self.images.draw(batch, rng), torch.from_numpy(record_numbers(batch, size, self._labels.shape[1]))]
+        for mask, ratio in self.net.masks.items():
+            kept = rng.random((size, *self.net.shapes[mask]), np.float32) >= ratio
+            drawn.append(torch.from_numpy(kept * np.float32(1 / (1 - ratio))))
+        return drawn
+
+    def share(self, drawn: Sequence[Tensor]) -> tuple[Values, Tensor]:
+        """The values that all the jobs share, and a row of labels for each."""
+        images, records, *masks = drawn
+        values = {self._image: self.images.blob(images, self._dtype), **dict(zip(self.net.masks, masks, strict=True))}
+        return self.net.share(values), self._labels[:, records]

@@ -1,0 +1,119 @@
+"""The layers that slide over an image: Convolution, Pooling and LRN."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rankingcnn.engines.torch import fourier
+from rankingcnn.engines.torch.kernels import Pair, max_pool, normalise_across_channels
+from rankingcnn.engines.torch.steps import Builder, misfit, refusal
+from rankingcnn.formats.schema import Message
+
+PATCH_MULTIPLE = 16  # matrix units want rows of such a length
+
+
+def convolution(net: Builder, layer: Message, source: int) -> int:
+    settings, (channels, *size) = layer.convolution_param, _image_shape(net, layer, source)
+    kernel, stride, pad = _window(layer, settings)
+    dilation, groups, outputs = _pair(list(settings.dilation), 1), settings.group, settings.num_output
+    reach = [d * (k - 1) + 1 for d, k in zip(dilation, kernel, strict=True)]
+    rows, columns = ((n + 2 * p - r) // s + 1 for n, p, r, s in zip(size, pad, reach, stride, strict=True))
+    if min(rows, columns, groups, *dilation) < 1 or channels % groups or outputs % groups:
+        raise misfit(layer, f"its input has the shape {net.shapes[source]}")
+    weight = net.parameter(layer, (outputs, channels // groups, *kernel), settings.weight_filler)
+    plain, shape = groups == 1 and dilation == (1, 1), (outputs, rows, columns)
+    filling = (0, -channels * math.prod(kernel) % PATCH_MULTIPLE)
+
+    def cut_patches(x: Tensor) -> Tensor:
+        padded = functional.pad(x, (pad[1], pad[1], pad[0], pad[0])) if any(pad) else x
+        windows = padded.unfold(2, kernel[0], stride[0]).unfold(3, kernel[1], stride[1])
+        return functional.pad(windows.permute(0, 2, 3, 4, 5, 1).flatten(3), filling)
+
+    def multiply_patches(patches: Tensor, w: Tensor) -> Tensor:
+        flat = functional.pad(w.permute(0, 2, 3, 1).flatten(1), filling).to(patches.dtype)
+        return functional.linear(patches, flat).permute(0, 3, 1, 2)
+
+    def convolve(x: Tensor, w: Tensor) -> Tensor:
+        if plain and stride == (1, 1) and fourier.pays_off(x, w):
+            return fourier.fourier_convolution(x, w.to(x.dtype), pad)
+        x, w = (tensor.to(x.dtype).contiguous(memory_format=torch.channels_last) for tensor in (x, w))
+        return functional.conv2d(x, w, None, stride, pad, dilation, groups)
+
+    if plain and not net.steps and channels <= 4 and min(stride) > 1:
+        # Libraries convolve three channels slowly. Cut into patches, once for all rankers, it is one product.
+        patches = net.step(cut_patches, source, shape=(rows, columns, channels * math.prod(kernel) + filling[1]))
+        result = net.step(multiply_patches, patches, shape=shape, parameter=weight)
+    else:
+        result = net.step(convolve, source, shape=shape, parameter=weight)
+    if not settings.bias_term:
+        return result
+    bias = net.parameter(layer, (outputs,), settings.bias_filler)
+    return net.step(lambda x, b: x + b.to(x.dtype)[:, None, None], result, parameter=bias, kind="rising")
+
+
+def pooling(net: Builder, layer: Message, source: int) -> int:
+    settings, (channels, height, width) = layer.pooling_param, _image_shape(net, layer, source)
+    if settings.pool == settings.STOCHASTIC:
+        raise refusal(layer, "pool: STOCHASTIC")
+    kernel, stride, pad = ((height, width), (1, 1), (0, 0)) if settings.global_pooling else _window(layer, settings)
+    counts, margins = [], []
+    for n, k, s, p in zip((height, width), kernel, stride, pad, strict=True):
+        count = math.ceil((n + 2 * p - k) / s) + 1  # Caffe rounds up
+        count -= any(pad) and (count - 1) * s >= n + p
+        if count < 1 or p >= k or (count - 1) * s >= n + p:
+            raise misfit(layer, f"a window would lie wholly outside its input of {height}x{width}")
+        counts.append(count)
+        margins.append((p, (count - 1) * s + k - n - p))
+    size, around = (counts[0], counts[1]), (*margins[1], *margins[0])
+
+    def maximum(x: Tensor) -> Tensor:
+        return max_pool(functional.pad(x, around, value=-math.inf) if any(pad) else x, kernel, stride, size)
+
+    def window_sums(x: Tensor, margin: tuple[int, ...]) -> Tensor:
+        return functional.avg_pool2d(functional.pad(x, margin), kernel, stride, divisor_override=1)
+
+    if settings.pool == settings.MAX:
+        return net.step(maximum, source, shape=(channels, *size), kind="max pool")
+    # The divisor counts the padding, but not what overhangs it.
+    padded = torch.ones(1, 1, height + 2 * pad[0], width + 2 * pad[1], device=net.device)
+    areas = window_sums(padded, (0, around[1] - pad[1], 0, around[3] - pad[0]))
+    return net.step(lambda x: window_sums(x, around) / areas.to(x.dtype), source, shape=(channels, *size))
+
+
+def lrn(net: Builder, layer: Message, source: int) -> int:
+    settings, channels = layer.lrn_param, _image_shape(net, layer, source)[0]
+    if settings.norm_region == settings.WITHIN_CHANNEL:
+        raise refusal(layer, "norm_region: WITHIN_CHANNEL")
+    if settings.local_size % 2 == 0:
+        raise misfit(layer, f"local_size is {settings.local_size}, but must be odd")
+    index = torch.arange(channels, device=net.device)
+    band = ((index[:, None] - index).abs() <= settings.local_size // 2).float()
+    k, alpha, beta = settings.k, settings.alpha / settings.local_size, settings.beta
+    return net.step(lambda x: normalise_across_channels(x, band, k, alpha, beta), source)
+
+
+def _image_shape(net: Builder, layer: Message, source: int) -> tuple[int, ...]:
+    if len(net.shapes[source]) != 3:
+        raise misfit(layer, f"it needs an image, and its input has the shape {net.shapes[source]}")
+    return net.shapes[source]
+
+
+def _window(layer: Message, settings: Message) -> tuple[Pair, Pair, Pair]:
+    """Kernel, stride and pad, each given as one number, as two, or as _h and _w."""
+
+    def read(name: str, prefix: str, default: int) -> Pair:
+        if settings.HasField(f"{prefix}_h") or settings.HasField(f"{prefix}_w"):
+            return getattr(settings, f"{prefix}_h"), getattr(settings, f"{prefix}_w")
+        value = getattr(settings, name)
+        return _pair([value] if isinstance(value, int) else list(value), default)
+
+    kernel, stride, pad = read("kernel_size", "kernel", 0), read("stride", "stride", 1), read("pad", "pad", 0)
+    if min(*kernel, *stride) < 1:
+        raise misfit(layer, f"its kernel is {kernel} and its stride {stride}")
+    return kernel, stride, pad
+
+
+def _pair(values: list[int], default: int) -> Pair:
+    return (values[0], values[-1]) if values else (default, default)
