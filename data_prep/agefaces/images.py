@@ -1,5 +1,7 @@
 """Finding and decoding image files."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -9,6 +11,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 Pixels = NDArray[np.uint8]
 
+OK = "ok"
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"})
 # Named, because some of Pillow's other decoders start outside programs.
 FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
@@ -30,8 +33,35 @@ def find_images(folder: Path) -> list[Path]:
     )
 
 
-def read_image(path: Path) -> Pixels:
-    """The upright photo as (height, width, 3) in BGR order."""
+def read_image(path: Path, at_least: int | None = None, grey: bool = False) -> Pixels:
+    """The upright photo as (height, width, 3) in BGR order, or as (height, width) in grey.
+
+    With `at_least`, a JPEG may come at a half, a quarter or an eighth of its size, which is far quicker.
+    """
+    with open_image(path) as image:
+        if at_least:
+            image.draft("L" if grey else "RGB", (at_least, at_least))
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+        plain = _opaque(image)
+        if grey:
+            return np.asarray(plain if plain.mode == "L" else plain.convert("L"))
+        colour = plain if plain.mode == "RGB" else plain.convert("RGB")
+        return np.frombuffer(colour.tobytes("raw", "BGR"), np.uint8).reshape(colour.height, colour.width, 3)
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    """Eight bits, and white behind what is transparent."""
+    if image.mode.startswith("I"):  # Pillow clips 16-bit grey at 255 instead of scaling it
+        return Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    """The image with only its header read. Any failure inside the block becomes a short reason."""
     try:
         if path.stat().st_size == 0:
             raise UnreadableImageError("empty file")
@@ -40,11 +70,7 @@ def read_image(path: Path) -> Pixels:
                 raise UnreadableImageError("too many pixels")
             if min(image.size) < MIN_SIDE:
                 raise UnreadableImageError("too few pixels")
-            ImageOps.exif_transpose(image, in_place=True)
-            # Pillow clips 16-bit grey at 255 instead of scaling it.
-            wide = image.mode.startswith("I;16")
-            narrow = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if wide else image
-            return np.asarray(cv2.cvtColor(np.asarray(narrow.convert("RGB")), cv2.COLOR_RGB2BGR))
+            yield image
     except FileNotFoundError:
         raise UnreadableImageError("missing file") from None
     except PermissionError:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 MAX_AGE = 125
+NO_AGE = "no usable age"
 
 
 @dataclass(frozen=True, slots=True)

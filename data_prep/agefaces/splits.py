@@ -1,67 +1,57 @@
-"""Seeded splits that keep each person, and each set of identical files, on one side."""
+"""Seeded splits that keep each person, and the copies of each photo, on one side."""
 
-import hashlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from agefaces.duplicates import Numbers, connect
 from agefaces.records import Record
 
-TEST_SHARE = 0.2
+FOLDS = 5
 VALIDATION_SHARE = 0.1
 
 
-def content_id(record: Record) -> str:
-    """The same for byte-identical files. One that cannot be read equals only itself."""
-    try:
-        with record.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return str(record.path)
-
-
-def related_groups(records: Sequence[Record], contents: Sequence[str]) -> list[int]:
-    """A number per record, shared by all records that a person or a copy connects."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    first: dict[tuple[str, str], int] = {}
+def related_groups(subjects: Sequence[str], copies: Numbers) -> Numbers:
+    """A number per image, shared by all images that a person or a copy connects."""
+    first: dict[object, int] = {}
     links = [
         (index, first.setdefault(key, index))
-        for index, (record, content) in enumerate(zip(records, contents, strict=True))
-        for key in (("content", content), ("subject", record.subject))
-        if key[1]
+        for index, keys in enumerate(zip(subjects, copies.tolist(), strict=True))
+        for key in keys
+        if key != ""
     ]
-    graph = coo_array((np.ones(len(links)), tuple(np.array(links).T)), shape=(len(records),) * 2)
-    return list(map(int, connected_components(graph, directed=False)[1]))
+    return connect(np.array(links, np.intp).reshape(-1, 2).T, len(subjects))
 
 
-def assign_splits(
-    records: Sequence[Record], groups: Sequence[int], seed: int, test_share: float = TEST_SHARE
-) -> list[Record]:
-    """Give every record a split. Given ones are kept, and a missing test or val split is held out."""
-    splits = [record.split or "train" for record in records]
-    tested = {group for group, split in zip(groups, splits, strict=True) if split == "test"}
-    # Holding out the youngest or the oldest would leave a threshold with nobody on one side.
-    by_age = sorted((r.age or 0, g) for r, g, s in zip(records, groups, splits, strict=True) if s == "train")
-    kept = tested | {group for _, group in by_age[:1] + by_age[-1:]}
-    order = np.random.default_rng([seed, 0]).permutation(max(groups) + 1).tolist()
-    for name, share in (("test", test_share), ("val", VALIDATION_SHARE)):
-        if name in splits:
-            continue
-        sizes = Counter(group for group, split in zip(groups, splits, strict=True) if split == "train")
-        wanted, chosen = share * sizes.total(), set()
-        for group in order:
-            if wanted > 0 and group not in kept and sizes[group]:
-                chosen.add(group)
-                wanted -= sizes[group]
-        splits = [name if g in chosen and s == "train" else s for g, s in zip(groups, splits, strict=True)]
-    return [replace(record, split=split) for record, split in zip(records, splits, strict=True)]
+def assign_splits(records: Sequence[Record], groups: Numbers, seed: int, fold: int | None) -> list[Record]:
+    """Give every record a split. Given ones are kept; a missing test split is that fold, and None makes none."""
+    if not records:
+        return []
+    splits = np.array([record.split or "train" for record in records], "U5")
+    order = np.random.default_rng([seed, 0]).permutation(groups.max() + 1)
+
+    def shares(eligible: Numbers) -> np.ndarray:
+        """For each image, where its group lies from 0 to 1 in the shuffled line of eligible images."""
+        sizes = np.bincount(eligible, minlength=len(order))[order]
+        places = np.full(len(order), np.inf)
+        places[order[sizes > 0]] = ((sizes.cumsum() - sizes / 2) / max(1, sizes.sum()))[sizes > 0]
+        return places[groups]
+
+    if fold is not None and "test" not in splits:
+        splits[(np.floor(FOLDS * shares(groups[splits == "train"])) == fold) & (splits == "train")] = "test"
+    if "val" not in splits and "train" in splits:
+        # Holding out the youngest or the oldest would leave a threshold with nobody on one side.
+        training = np.flatnonzero(splits == "train")
+        by_age = training[np.argsort([records[index].age or 0 for index in training], kind="stable")]
+        free = (splits == "train") & ~np.isin(groups, [*groups[splits == "test"], *groups[by_age[[0, -1]]]])
+        places = shares(groups[free])
+        least = np.sort(places)[:2].max()  # with few people, the first may be more than the share
+        splits[free & (places <= max(VALIDATION_SHARE, least))] = "val"
+    return [replace(record, split=split) for record, split in zip(records, splits.tolist(), strict=True)]
 
 
-def count_leaks(records: Sequence[Record], groups: Sequence[int]) -> int:
+def count_leaks(records: Sequence[Record], groups: Numbers) -> int:
     """How many test images repeat a training image, or show a person from training."""
-    trained = {group for record, group in zip(records, groups, strict=True) if record.split == "train"}
-    return sum(r.split == "test" and group in trained for r, group in zip(records, groups, strict=True))
+    splits = np.array([record.split for record in records], "U5")
+    return int(np.isin(groups[splits == "test"], groups[splits == "train"]).sum())

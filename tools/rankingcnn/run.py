@@ -29,6 +29,8 @@ class Settings(BaseModel):
     pretrain_data: Path | None = None
     recipe: str | None = None
     ages: tuple[int, int] | None = None
+    split: Literal["subject", "random"] | None = None
+    fold: int | None = None
     seed: int = 0
     aligned: bool = False
     self_contained: bool = False

@@ -15,7 +15,7 @@ from rankingcnn.errors import InputError
 from rankingcnn.files import building, fingerprint, read_document, require_space, write_document
 from rankingcnn.formats.databases import stored_bytes
 from rankingcnn.run import Run
-from rankingcnn.stages.selection import Selection, default_ages, select, select_for_pretraining
+from rankingcnn.stages.selection import Selection, select, select_for_pretraining
 from rankingcnn.stages.store import OK, Store, write_store
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class Prepared:
 
 def prepare(run: Run) -> Prepared:
     folder, wishes = run.folder / DATA_FOLDER, run.settings
-    shaping = wishes.model_dump_json(include={"data", "pretrain_data", "ages", "seed", "aligned"})
+    shaping = wishes.model_dump_json(include={"data", "pretrain_data", "ages", "split", "fold", "seed", "aligned"})
     settings = fingerprint(shaping, run.recipe.image_size)
     summary = _intact_summary(folder, settings)
     gone = [path for path in (wishes.data, wishes.pretrain_data) if path and not path.exists()]
@@ -69,8 +69,7 @@ def prepare(run: Run) -> Prepared:
 
 
 def _build(run: Run, folder: Path, data: DataSet, extra: DataSet | None, settings: str, files: str) -> Summary:
-    ages = run.settings.ages or default_ages(data)
-    chosen = select(data, ages, run.settings.seed)
+    chosen = select(data, run.settings, run.watcher)
     main = _write(run, folder, run.settings.data, data, chosen, MIN_IMAGES)
     trained = Store(folder).ages("train")
     covered = (min(trained), max(trained))
@@ -89,7 +88,7 @@ def _build(run: Run, folder: Path, data: DataSet, extra: DataSet | None, setting
         log.warning("The given split leaks: %d test images repeat a training image or person.", main.leaks)
     pretrain = None
     if extra:
-        chosen = select_for_pretraining(extra, chosen.held_out, run.settings.seed)
+        chosen = select_for_pretraining(extra, chosen, extra.layout == data.layout, run.settings.seed, run.watcher)
         least = MIN_IMAGES | {"test": 0}
         pretrain = _write(run, folder / PRETRAIN_FOLDER, run.settings.pretrain_data, extra, chosen, least)
     sizes = {path.relative_to(folder).as_posix(): path.stat().st_size for path in folder.rglob("*.mdb")}
@@ -104,7 +103,7 @@ def _write(
     name, size = source.name if source else "drawn faces", run.recipe.image_size
     require_space(folder, stored_bytes(len(chosen.records), size), "the LMDBs")
     with run.watcher.task(f"Preparing {name}", len(chosen.records)) as advance:
-        digest = write_store(folder, chosen.records, size, run.settings.aligned, advance)
+        digest = write_store(folder, chosen.in_order(run.settings.seed), size, run.settings.aligned, advance)
     rows, skipped = Store(folder).rows, {reason: list(names) for reason, names in chosen.skipped.items()}
     for row in rows:
         if row["status"] != OK:

@@ -1,24 +1,50 @@
 """Which images of a data set a run uses, on which side of the split, and in what order."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from agefaces.records import DataSet, Record
-from agefaces.splits import TEST_SHARE, assign_splits, content_id, count_leaks, related_groups
+from agefaces.duplicates import Numbers
+from agefaces.images import OK
+from agefaces.records import NO_AGE, DataSet, Record
+from agefaces.splits import assign_splits, count_leaks, related_groups
+from agefaces.survey import Survey, survey
 from rankingcnn.errors import InputError
+from rankingcnn.run import Settings
+from rankingcnn.watcher import Watcher
+
+log = logging.getLogger(__name__)
 
 PAPER_AGES = (16, 66)
 
 
 @dataclass(frozen=True)
 class Selection:
-    records: list[Record]  # shuffled, except that the test images keep their order
+    records: list[Record]
+    seen: Survey  # of those records
     skipped: dict[str, list[str]]  # reason -> names
-    held_out: set[str]  # content ids of the validation and test images
-    leaks: int
+    protocol: str = "subject"
+    leaks: int = 0
+
+    def without(self, reasons: list[str]) -> "Selection":
+        """Leave out the records that have a reason, and count them under it."""
+        skipped = defaultdict(list, {reason: list(names) for reason, names in self.skipped.items()})
+        for record, reason in zip(self.records, reasons, strict=True):
+            if reason:
+                skipped[reason].append(record.name)
+        rows = [row for row, reason in enumerate(reasons) if not reason]
+        return Selection([self.records[row] for row in rows], self.seen.only(rows), dict(skipped))
+
+    def groups(self) -> Numbers:
+        return related_groups([record.subject for record in self.records], self.seen.copies())
+
+    def in_order(self, seed: int) -> list[Record]:
+        """Caffe never shuffles, so the order in the LMDB is that of training. Test images keep theirs."""
+        shuffled = (self.records[row] for row in np.random.default_rng([seed, 1]).permutation(len(self.records)))
+        return [r for r in shuffled if r.split != "test"] + [r for r in self.records if r.split == "test"]
 
 
 def default_ages(data: DataSet) -> tuple[int, int]:
@@ -32,42 +58,46 @@ def default_ages(data: DataSet) -> tuple[int, int]:
     return min(shared), max(shared)
 
 
-def select(data: DataSet, ages: tuple[int, int], seed: int) -> Selection:
-    """A test row that the data itself names is kept, whatever is wrong with it."""
-    skipped = defaultdict(list, {reason: list(names) for reason, names in data.skipped.items()})
-    records = []
-    for record in data.records:
-        if record.split == "test" or (record.age is not None and ages[0] <= record.age <= ages[1]):
-            records.append(record)
-        else:
-            skipped["no usable age" if record.age is None else f"outside ages {ages[0]}-{ages[1]}"].append(record.name)
-    return _split(records, list(map(content_id, records)), dict(skipped), seed, TEST_SHARE)
+def select(data: DataSet, wishes: Settings, watcher: Watcher) -> Selection:
+    if wishes.split and any(record.split for record in data.records):
+        log.warning("SPLIT=%s takes the place of the data's own split.", wishes.split)
+        data = replace(data, records=[replace(record, split="") for record in data.records])
+    is_given = any(record.split == "test" for record in data.records)
+    if is_given and wishes.fold is not None:
+        raise InputError("The data names its own test images. To cut it into folds, give SPLIT=subject or random.")
+    youngest, oldest = wishes.ages or default_ages(data)
+
+    def objection(age: int) -> str:
+        return "" if youngest <= age <= oldest else f"outside ages {youngest}-{oldest}"
+
+    chosen = usable(data, watcher, objection)
+    related = chosen.groups()
+    together = np.arange(len(related)) if wishes.split == "random" else related
+    records = assign_splits(chosen.records, together, wishes.seed, wishes.fold or 0)
+    protocol = "given" if is_given else wishes.split or "subject"
+    return replace(chosen, records=records, protocol=protocol, leaks=count_leaks(records, related))
 
 
-def select_for_pretraining(data: DataSet, held_out: Collection[str], seed: int) -> Selection:
-    """All ages, and no test split. No image that the rankers are judged on may teach the base net."""
-    skipped = defaultdict(list, {reason: list(names) for reason, names in data.skipped.items()})
-    records, contents = [], []
-    for record in data.records:
-        if record.age is None:
-            skipped["no usable age"].append(record.name)
-        elif (content := content_id(record)) in held_out:
-            skipped["a validation or test image of the main data"].append(record.name)
-        else:
-            records.append(replace(record, split=""))
-            contents.append(content)
-    return _split(records, contents, dict(skipped), seed, test_share=0)
+def select_for_pretraining(data: DataSet, main: Selection, same_ids: bool, seed: int, watcher: Watcher) -> Selection:
+    """All ages, and no test split. No image or person that the rankers are judged on may teach the base net.
+
+    `same_ids` says that a subject's id means the same person in both data sets.
+    """
+    chosen = usable(replace(data, records=[replace(record, split="") for record in data.records]), watcher)
+    subjects = [r.subject if same_ids else "" for r in main.records] + [r.subject for r in chosen.records]
+    ours, theirs = np.split(related_groups(subjects, (main.seen + chosen.seen).copies()), [len(main.records)])
+    judged = np.isin(theirs, ours[[record.split != "train" for record in main.records]])
+    reason = "repeats a validation or test image or person of the main data"
+    chosen = chosen.without([reason * bool(each) for each in judged])
+    return replace(chosen, records=assign_splits(chosen.records, theirs[~judged], seed, fold=None))
 
 
-def _split(
-    records: list[Record], contents: list[str], skipped: dict[str, list[str]], seed: int, test_share: float
-) -> Selection:
-    if not records:
-        return Selection([], skipped, set(), 0)
-    groups = related_groups(records, contents)
-    records = assign_splits(records, groups, seed, test_share)
-    held_out = {content for content, record in zip(contents, records, strict=True) if record.split != "train"}
-    # Caffe never shuffles, so the order in the LMDB is the order of training.
-    shuffled = (records[index] for index in np.random.default_rng([seed, 1]).permutation(len(records)))
-    ordered = [r for r in shuffled if r.split != "test"] + [r for r in records if r.split == "test"]
-    return Selection(ordered, skipped, held_out, count_leaks(records, groups))
+def usable(data: DataSet, watcher: Watcher, objection: Callable[[int], str] = lambda age: "") -> Selection:
+    """The readable images with a wanted age. A test row that the data itself names stays, whatever is wrong."""
+    reasons = ["" if r.split == "test" else NO_AGE if r.age is None else objection(r.age) for r in data.records]
+    unseen = Survey([OK] * len(reasons), np.empty((len(reasons), 0), np.uint8))
+    chosen = Selection(data.records, unseen, data.skipped).without(reasons)
+    with watcher.task("Checking the images", len(chosen.records)) as advance:
+        chosen = replace(chosen, seen=survey([record.path for record in chosen.records], advance))
+    pairs = zip(chosen.records, chosen.seen.statuses, strict=True)
+    return chosen.without(["" if status == OK or record.split == "test" else status for record, status in pairs])

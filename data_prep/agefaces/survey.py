@@ -1,0 +1,49 @@
+"""A first, quick look at every image of a data set: can it be read, and is it a copy of another?"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from agefaces.duplicates import SIDE, Numbers, copy_groups, thumbnail
+from agefaces.images import OK, Pixels, UnreadableImageError, read_image
+from agefaces.parallel import in_parallel
+
+DECODED_SIDE = 100  # a JPEG that is decoded at less shifts too far against its copies
+
+
+@dataclass(frozen=True)
+class Survey:
+    statuses: list[str]  # "ok", or why the file cannot be read
+    thumbnails: Pixels
+
+    def __add__(self, other: "Survey") -> "Survey":
+        return Survey(self.statuses + other.statuses, np.concatenate([self.thumbnails, other.thumbnails]))
+
+    def only(self, rows: Sequence[int]) -> "Survey":
+        return Survey([self.statuses[row] for row in rows], self.thumbnails[list(rows)])
+
+    def copies(self) -> Numbers:
+        """A number per image, shared by the copies of one photo. An unreadable file equals only itself."""
+        readable = np.array([status == OK for status in self.statuses], bool)
+        numbers = -1 - np.arange(len(readable))
+        numbers[readable] = copy_groups(self.thumbnails[readable])
+        return numbers
+
+
+def survey(paths: Sequence[Path], advance: Callable[[float], None]) -> Survey:
+    statuses, thumbnails = [], np.zeros((len(paths), SIDE**2), np.uint8)
+    for index, found in enumerate(in_parallel(_look, paths, at_once=32)):
+        statuses.append(found if isinstance(found, str) else OK)
+        if not isinstance(found, str):
+            thumbnails[index] = found
+        advance(1)
+    return Survey(statuses, thumbnails)
+
+
+def _look(path: Path) -> Pixels | str:
+    try:
+        return thumbnail(read_image(path, at_least=DECODED_SIDE, grey=True))
+    except UnreadableImageError as reason:
+        return str(reason)
