@@ -1,6 +1,8 @@
 # Short targets over the `rankingcnn` command. docs/commands.md explains the variables.
 PYTHON ?= python3
 BIN := .venv/bin
+# Lets a run add the torch engine to .venv when it needs it.
+export RANKINGCNN_MAY_INSTALL := 1
 
 # A value goes to the shell in quotes, so that it stays text. Only variables given to make count:
 # names such as DATA and BASE often mean something else in the environment.
@@ -14,7 +16,7 @@ DATA_OPTIONS = $(call option,RUN,--run) $(call option,RECIPE,--recipe) $(call op
 OPTIONS = $(DATA_OPTIONS) $(call option,DATA,--data) $(call option,BASE,--base) $(call option,ENGINE,--engine) \
 	$(call option,GPU,--gpu) $(if $(filter-out 0 no false,$(YES)),--yes)
 
-.PHONY: help demo prepare pretrain finetune evaluate setup doctor install test lint
+.PHONY: help demo prepare pretrain finetune evaluate crossval bench setup doctor install test lint
 .NOTPARALLEL:
 
 help:
@@ -22,9 +24,9 @@ help:
 	@echo "make pretrain    the base net; give DATA=<folder or table>, and RECIPE=cpu without a GPU"
 	@echo "make finetune    the rankers; K=50"
 	@echo "make evaluate    predictions, metrics and the report"
-	@echo "Also: prepare, setup, doctor, install, test, lint. See docs/commands.md."
+	@echo "Also: prepare, crossval, bench, setup, doctor, install, test, lint. See docs/commands.md."
 
-demo pretrain finetune evaluate: .venv/has-base
+demo pretrain finetune evaluate crossval: .venv/has-base
 	@$(BIN)/rankingcnn $@ $(OPTIONS) $(ARGS)
 
 prepare: .venv/has-base
@@ -32,6 +34,11 @@ prepare: .venv/has-base
 
 setup doctor: .venv/has-base
 	@$(BIN)/rankingcnn $@ $(ARGS)
+
+bench: .venv/has-bench
+	@$(BIN)/rankingcnn bench $(call option,GPU,--gpu) $(call option,DATA,--photos) $(ARGS)
+
+install: .venv/has-bench .venv/has-dev
 
 test: .venv/has-dev
 	$(BIN)/pytest $(ARGS)
@@ -48,6 +55,10 @@ lint: .venv/has-dev
 	@$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 
-.venv/has-%: .venv/has-base
+.venv/has-torch: .venv/has-base
+	@$(BIN)/rankingcnn setup --torch
+	@touch $@
+
+.venv/has-bench .venv/has-dev: .venv/has-%: .venv/has-torch
 	@$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	@touch $@

@@ -1,15 +1,19 @@
 """Cartoon faces whose looks change with age. They prove that the pipeline works, never its accuracy."""
 
+import re
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from agefaces.framing import Framing
 from agefaces.images import Pixels, resize_face
 
 YOUNGEST, OLDEST = 16, 66
 CANVAS = 128
 TABLE = "faces.csv"
+NAME = re.compile(r"drawn_\d+_\d+\.\w+")
+FRAMING = Framing(eye_y=0.52, eye_distance=0.266)
 TERMS = "faces drawn by rankingcnn; they show nobody"
 
 
@@ -46,7 +50,7 @@ def draw_face(age: int, rng: np.random.Generator, size: int = 64) -> Pixels:
     oval(64, 84, 4, 6, skin * 0.85)
     oval(64, 102, rng.uniform(9, 14), rng.uniform(2, 5), np.array([80.0, 70.0, 170.0]))
 
-    pose = cv2.getRotationMatrix2D((64, 64), rng.uniform(-8, 8), rng.uniform(0.94, 1.06))
+    pose = np.asarray(cv2.getRotationMatrix2D((64, 64), rng.uniform(-8, 8), rng.uniform(0.94, 1.06)), float)
     pose[:, 2] += rng.uniform(-3, 3, 2)
     posed = cv2.warpAffine(canvas, pose, (CANVAS, CANVAS), borderMode=cv2.BORDER_REPLICATE)
     light = rng.uniform(0.88, 1.12) + rng.uniform(-0.1, 0.1) * np.linspace(-1, 1, size)[:, None]
@@ -61,7 +65,7 @@ def draw_data_set(folder: Path, per_age: int = 60, seed: int = 0, size: int = 64
     lines = ["image,age"]
     for age in range(YOUNGEST, OLDEST + 1):
         for index in range(per_age):
-            name = f"face_{age}_{index:02}.png"
+            name = f"drawn_{age}_{index:02}.png"
             (folder / name).write_bytes(cv2.imencode(".png", draw_face(age, rng, size))[1].tobytes())
             lines.append(f"{name},{age}")
     table = folder / TABLE

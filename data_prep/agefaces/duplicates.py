@@ -19,7 +19,7 @@ ROWS_AT_ONCE = 20_000
 
 
 def thumbnail(grey: Pixels) -> Pixels:
-    return np.asarray(cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA)).ravel()
+    return np.asarray(cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA), np.uint8).ravel()
 
 
 def copy_groups(thumbnails: Pixels) -> Numbers:

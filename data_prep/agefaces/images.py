@@ -1,5 +1,6 @@
 """Finding and decoding image files."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,30 +8,57 @@ from pathlib import Path
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 Pixels = NDArray[np.uint8]
 
 OK = "ok"
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"})
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".heic", ".heif")
 # Named, because some of Pillow's other decoders start outside programs.
-FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF")
 MAX_PIXELS = 80_000_000
 MIN_SIDE = 16
-MAX_CROP_ASPECT = 1.05
 
 
 class UnreadableImageError(Exception):
     """The message is a short reason, the same for all files with that fault."""
 
 
+def image_names(folder: Path) -> list[str]:
+    """Image files at any depth, as paths from `folder`, without hidden ones such as macOS's ._ twins."""
+    names, visited = [], set()
+    for place, folders, files in os.walk(folder, followlinks=True):
+        if (real := Path(place).resolve()) in visited:  # a link back up, or a second way in
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        prefix = "".join(f"{part}/" for part in Path(place).relative_to(folder).parts)
+        names += [prefix + name for name in files if name.lower().endswith(SUFFIXES) and name[0] != "."]
+    return sorted(names)
+
+
 def find_images(folder: Path) -> list[Path]:
-    """Image files at any depth, in a fixed order, without hidden ones such as macOS's ._ twins."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and not path.is_dir()
-    )
+    return [folder / name for name in image_names(folder)]
+
+
+class Photo:
+    """A file whose header was checked. It is decoded when needed, and no larger than needed."""
+
+    def __init__(self, path: Path) -> None:
+        with open_image(path) as image:
+            self._is_jpeg = image.format in ("JPEG", "MPO")
+            sideways = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            self.size = (image.height, image.width) if sideways else image.size  # upright
+        self.path = path
+        self._views: dict[int, Pixels] = {}
+
+    def view(self, scale: float) -> tuple[Pixels, float]:
+        """The upright pixels at `scale` or more, and how many of the photo's pixels one of them spans."""
+        reduction = max(n for n in (1, 2, 4, 8) if n == 1 or (self._is_jpeg and n * scale <= 1))
+        if reduction not in self._views:
+            self._views[reduction] = read_image(self.path, min(self.size) // reduction if reduction > 1 else None)
+        return self._views[reduction], self.size[0] / self._views[reduction].shape[1]
 
 
 def read_image(path: Path, at_least: int | None = None, grey: bool = False) -> Pixels:
@@ -63,7 +91,7 @@ def _opaque(image: Image.Image) -> Image.Image:
 def open_image(path: Path) -> Iterator[Image.Image]:
     """The image with only its header read. Any failure inside the block becomes a short reason."""
     try:
-        if path.stat().st_size == 0:
+        if path.stat().st_size == 0:  # a pipe or a device too, which would never end
             raise UnreadableImageError("empty file")
         with Image.open(path, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
@@ -76,7 +104,8 @@ def open_image(path: Path) -> Iterator[Image.Image]:
     except PermissionError:
         raise UnreadableImageError("no permission to read") from None
     except UnidentifiedImageError:
-        raise UnreadableImageError("not an image") from None
+        is_heif = path.suffix.lower() in (".heic", ".heif")
+        raise UnreadableImageError("HEIC is not read; save it as JPEG" if is_heif else "not an image") from None
     except Image.DecompressionBombError:
         raise UnreadableImageError("too many pixels") from None
     except (OSError, ValueError, SyntaxError):
@@ -84,20 +113,15 @@ def open_image(path: Path) -> Iterator[Image.Image]:
 
 
 def resize_face(face: Pixels, size: int) -> Pixels:
-    """An aligned face as size x size. Training and prediction both come through here."""
+    """An aligned face as size x size."""
     method = cv2.INTER_AREA if min(face.shape[:2]) >= size else cv2.INTER_LINEAR
     return np.asarray(cv2.resize(face, (size, size), interpolation=method))
 
 
-def read_face(path: Path, size: int, aligned: bool) -> Pixels | str:
-    """The face crop in a file, or the reason why there is none.
-
-    Faces are not looked for, so an image that is far from square is refused unless `aligned` vouches for it.
-    """
-    try:
-        image = read_image(path)
-    except UnreadableImageError as reason:
-        return str(reason)
-    if not aligned and max(image.shape[:2]) > MAX_CROP_ASPECT * min(image.shape[:2]):
-        return "not a square face crop (see --aligned)"
-    return resize_face(image, size)
+def shrink(pixels: Pixels, longest: int, enlarge: bool = False) -> tuple[Pixels, float]:
+    """The image with that longer side, and how many of its old pixels a new one spans."""
+    reduction = max(pixels.shape[:2]) / longest
+    if reduction <= 1 and not enlarge:
+        return pixels, 1
+    size = [max(1, round(side / reduction)) for side in pixels.shape[1::-1]]
+    return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)), reduction

@@ -43,7 +43,7 @@ def assign_splits(records: Sequence[Record], groups: Numbers, seed: int, fold: i
     if "val" not in splits and "train" in splits:
         # Holding out the youngest or the oldest would leave a threshold with nobody on one side.
         training = np.flatnonzero(splits == "train")
-        by_age = training[np.argsort([records[index].age or 0 for index in training], kind="stable")]
+        by_age = training[np.argsort([records[index].age or 0 for index in training.tolist()], kind="stable")]
         free = (splits == "train") & ~np.isin(groups, [*groups[splits == "test"], *groups[by_age[[0, -1]]]])
         places = shares(groups[free])
         least = np.sort(places)[:2].max()  # with few people, the first may be more than the share

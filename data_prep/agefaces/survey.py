@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from agefaces.duplicates import SIDE, Numbers, copy_groups, thumbnail
 from agefaces.images import OK, Pixels, UnreadableImageError, read_image
 from agefaces.parallel import in_parallel
+from agefaces.records import Record
 
 DECODED_SIDE = 100  # a JPEG that is decoded at less shifts too far against its copies
 
@@ -32,9 +32,9 @@ class Survey:
         return numbers
 
 
-def survey(paths: Sequence[Path], advance: Callable[[float], None]) -> Survey:
-    statuses, thumbnails = [], np.zeros((len(paths), SIDE**2), np.uint8)
-    for index, found in enumerate(in_parallel(_look, paths, at_once=32)):
+def survey(records: Sequence[Record], advance: Callable[[float], None]) -> Survey:
+    statuses, thumbnails = [], np.zeros((len(records), SIDE**2), np.uint8)
+    for index, found in enumerate(in_parallel(_look, records, at_once=32)):
         statuses.append(found if isinstance(found, str) else OK)
         if not isinstance(found, str):
             thumbnails[index] = found
@@ -42,8 +42,8 @@ def survey(paths: Sequence[Path], advance: Callable[[float], None]) -> Survey:
     return Survey(statuses, thumbnails)
 
 
-def _look(path: Path) -> Pixels | str:
+def _look(record: Record) -> Pixels | str:
     try:
-        return thumbnail(read_image(path, at_least=DECODED_SIDE, grey=True))
+        return thumbnail(read_image(record.path, at_least=DECODED_SIDE, grey=True))
     except UnreadableImageError as reason:
         return str(reason)

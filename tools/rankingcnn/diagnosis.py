@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from agefaces.parallel import count_cores
 from rankingcnn.engines import Engine, has_gpu_driver, has_torch
 from rankingcnn.engines.caffe import CaffeEngine, install, launcher
-from rankingcnn.engines.interface import count_cores
 from rankingcnn.errors import RunError
 from rankingcnn.formats.weights import write_weights
 from rankingcnn.nets import deploy_net

@@ -1,9 +1,5 @@
 """Failures that end in a message, not a traceback."""
 
-from agefaces.errors import InputError
+from agefaces.errors import InputError, RunError
 
 __all__ = ["InputError", "RunError"]
-
-
-class RunError(Exception):
-    """The input was fine, but the work failed."""

@@ -126,7 +126,9 @@ class Job:
             fit_weights(read_weights(final), shapes, final)
         except InputError as damage:
             raise self.failure(str(damage).rstrip(".")) from None
-        record = JobRecord(fingerprint=self.fingerprint, sha256=sha256(final), engine=engine, iterations=self.iterations)
+        record = JobRecord(
+            fingerprint=self.fingerprint, sha256=sha256(final), engine=engine, iterations=self.iterations
+        )
         write_document(self.folder / RECORD_FILE, record)
         final.replace(self.folder / WEIGHTS_FILE)
         self._drop_snapshot(self.iterations)

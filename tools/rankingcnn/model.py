@@ -7,6 +7,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from agefaces.alignment import Aligner
+from agefaces.detectors import DETECTORS, DetectorName
+from agefaces.framing import Framing
 from rankingcnn.errors import InputError
 from rankingcnn.files import fingerprint, read_document, read_text, sha256
 from rankingcnn.formats.weights import read_mean
@@ -27,6 +30,8 @@ class Preprocessing(BaseModel):
     image_size: int = Field(ge=8, le=MAX_IMAGE_SIZE)
     crop_size: int = Field(ge=8)
     test_crops: Crops
+    framing: Framing | None = None
+    detector: DetectorName = "mediapipe"
     resize: Literal["area when shrinking, else bilinear"] = "area when shrinking, else bilinear"
     pixels: Literal["BGR, 0 to 255, minus the mean image"] = "BGR, 0 to 255, minus the mean image"
 
@@ -58,8 +63,7 @@ class ModelCard(BaseModel):
     @property
     def identity(self) -> str:
         """The same for two models that give the same answers."""
-        sizes = self.preprocessing
-        return fingerprint(self.ages, sorted(self.sha256.items()), sizes.image_size, sizes.crop_size, sizes.test_crops)
+        return fingerprint(self.ages, sorted(self.sha256.items()), self.preprocessing.model_dump())
 
 
 def read_card(folder: Path) -> ModelCard:
@@ -85,6 +89,13 @@ class Model:
         inputs = [shape.dim[1:] for shape in self.deploy.layer[0].input_param.shape]
         if self.mean.shape != (3, image, image) or inputs != [[3, crop, crop]]:
             raise InputError(f"In {folder}, the net or the mean does not have the sizes in {CARD_FILE}.")
+
+    def aligner(self, aligned: bool = False, detector: DetectorName | None = None) -> Aligner:
+        """One that frames new photos as the training images were framed."""
+        if detector not in (None, *DETECTORS):
+            raise InputError(f"The detector is {detector!r}, but must be {' or '.join(DETECTORS)}.")
+        own = self.card.preprocessing
+        return Aligner(own.image_size, own.framing, detector or own.detector, aligned)
 
     def verified(self, name: str) -> Path:
         """A file, checked on first use: a search reads only a few of the rankers."""

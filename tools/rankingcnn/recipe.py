@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from agefaces.detectors import DetectorName
 from rankingcnn.errors import InputError
 from rankingcnn.files import read_text, validating
 from rankingcnn.formats.prototxt import parse_solver
@@ -33,6 +34,7 @@ class Recipe(BaseModel):
     crop_size: int = Field(ge=8)
     batch_size: int = Field(default=50, ge=1, le=4096)
     test_crops: Crops = "centre"
+    detector: DetectorName = "mediapipe"
     band_years: int = Field(default=5, ge=1)
     min_ranker_passes: float = Field(default=1, ge=0, le=1e6)
     engine: Literal["caffe", "torch"] = "torch"

@@ -10,6 +10,7 @@ from typing import Literal
 import filelock
 from pydantic import BaseModel, ConfigDict
 
+from agefaces.detectors import DetectorName
 from rankingcnn.engines import Engine, choose_engine
 from rankingcnn.errors import InputError, RunError
 from rankingcnn.files import read_document, write_document
@@ -33,6 +34,7 @@ class Settings(BaseModel):
     fold: int | None = None
     seed: int = 0
     aligned: bool = False
+    detector: DetectorName | None = None
     self_contained: bool = False
     base: Path | None = None
     base_iterations: int | None = None
@@ -65,6 +67,10 @@ class Run:
         precision = self.settings.precision or self.recipe.precision
         return choose_engine(self.settings.engine, self.settings.gpu, self.recipe.engine, precision)
 
+    @property
+    def detector(self) -> DetectorName:
+        return self.settings.detector or self.recipe.detector
+
     def save(self) -> None:
         """Remember the settings. Steps call this once they have accepted them, so a typo is not kept."""
         document = RunFile(settings=self.settings, recipe=self.recipe, model=self.model)
@@ -75,7 +81,7 @@ class Run:
 def open_run(folder: Path, options: Mapping[str, object], watcher: Watcher) -> Iterator[Run]:
     """Lock a run, new or old, and lay `options` over the settings that it remembers."""
     if folder.exists() and not any((folder / name).exists() for name in (RUN_FILE, LOCK_FILE)):
-        own_names = ("data", "drawn", "base", "rankers", "predictions.csv", "metrics.json", "report.html")
+        own_names = ("data", "drawn", "base", "rankers", "crossval", "predictions.csv", "metrics.json", "report.html")
         if folder.is_file() or any((folder / name).exists() for name in own_names):
             raise InputError(f"{folder} is not a run, and a run would overwrite what is in it. Name another.")
     folder.mkdir(parents=True, exist_ok=True)

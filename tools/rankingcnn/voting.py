@@ -1,13 +1,12 @@
 """The aggregator: from aligned faces to each ranker's vote, and from the votes to ages."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from agefaces.parallel import chunks
 from rankingcnn.crops import CROPS_PER_FACE, crop_faces, faces_per_chunk
 from rankingcnn.engines import Scorer
 from rankingcnn.errors import RunError
@@ -15,18 +14,11 @@ from rankingcnn.formats.databases import Planes
 from rankingcnn.model import Model, ranker_file
 from rankingcnn.ranking import Reals, Rows, ages_from_ranks, margin, search_ranks, yes_probability
 
-Item = TypeVar("Item")
-
 
 @dataclass(frozen=True)
 class Estimates:
     ages: Reals
     older: Reals  # (faces, rankers): the probability of "older", or NaN where a search did not ask
-
-
-def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    stream = iter(items)
-    return iter(lambda: list(itertools.islice(stream, size)), [])
 
 
 def estimate_ages(
@@ -64,7 +56,7 @@ class _Ballot:
         if (close := (yes_probability(margins - errors) > 0.5) != (yes_probability(margins + errors) > 0.5)).any():
             margins[close] = self._margins(weights, rows[close], exact=True)[0]
         self.older[rows, ranker] = yes_probability(margins)
-        return self.older[rows, ranker] > 0.5
+        return np.asarray(self.older[rows, ranker] > 0.5)
 
     def _margins(self, weights: str, rows: Rows, exact: bool) -> tuple[Reals, Reals]:
         """f(x) as (faces, crops), and how far each may be off."""

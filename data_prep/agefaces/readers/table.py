@@ -1,40 +1,94 @@
-"""The user's own table: image and age, and optionally split, subject, sex and race."""
+"""The user's own table, and MORPH II's."""
 
+import cmath
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from agefaces.readers import utkface
-from agefaces.records import DataSet, Record, completed_years
-from agefaces.tables import Row, read_table
+from agefaces.dates import Calendar
+from agefaces.errors import InputError
+from agefaces.images import image_names
+from agefaces.readers import morph
+from agefaces.readers.named import origin, with_name_facts
+from agefaces.readers.source import Source, file_name
+from agefaces.records import SPLITS, DataSet, Record, completed_years, spell_sex
+from agefaces.tables import SUFFIXES, NoHeaderError, Row, read_table
 
-ACCEPTS = "a table with the columns image and age, and optionally split"
-SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-    "": "",
+ACCEPTS = "a CSV, TSV or xlsx table with the columns image and age, or image, birth_date and photo_date"
+COLUMNS = {
+    "image": (
+        *("file", "filename", "file_name", "path", "filepath", "file_path"),
+        *("photo", "img", "img_name", "image_name", "image_path", "image_file"),
+    ),
+    "age": ("age_years", "age_in_years", "real_age", "true_age"),
+    "birth_date": ("dob", "date_of_birth", "birthdate", "birthday", "birth", "born"),
+    "photo_date": ("doa", "date", "date_of_photo", "date_taken", "taken", "photo_taken", "capture_date"),
+    "subject": ("subject_id", "person", "person_id", "identity", "id_num"),
+    "sex": ("gender",),
+    "race": ("ethnicity",),
+    "split": (),
 }
+BOX = ("box_x", "box_y", "box_width", "box_height")
 
 
-def read(source: Path) -> DataSet | None:
-    if not source.is_file():
+def read(source: Source) -> DataSet | None:
+    tables = [source.path] if source.path.is_file() else source.files(*(f"*{suffix}" for suffix in SUFFIXES))
+    if source.path.is_dir():
+        tables = source.files("morph_2008*.csv") or tables
+    if not (tables := list(filter(partial(_lists_ages, named=source.path.is_file()), tables))):
         return None
-    records = [_record(row) for row in read_table(source, required=("image", "age"))]
-    lists_utkface = any(utkface.NAME.match(record.path.name) for record in records)
-    return DataSet("table", utkface.TERMS if lists_utkface else "not stated", records)
+    if len(tables) > 1:
+        raise InputError(f"{source.path} holds several tables: {tables[0].name} and {tables[1].name}. Name one.")
+    records = to_records(lambda: read_table(tables[0], ["image"], COLUMNS), tables[0].parent)
+    layout, terms = origin(records, "table")
+    if layout == morph.LAYOUT:
+        return DataSet(layout, terms, _located(records, tables[0].parent))
+    return DataSet("table", terms, records)
 
 
-def _record(row: Row) -> Record:
-    name, split = row.text("image"), row.text("split")
-    if not name or "\0" in name:
-        raise row.error("it names no image")
-    if split.lower() not in SPLITS:
-        raise row.error(f"split is {split!r}, but must be train, val or test")
-    return Record(
-        name,
-        row.table.parent / name.replace("\\", "/"),
-        completed_years(row.number("age")),
-        SPLITS[split.lower()],
-        subject=row.text("subject"),
-        sex=row.text("sex"),
-        race=row.text("race"),
-    )
+def to_records(rows: Callable[[], Iterable[Row]], root: Path) -> list[Record]:
+    """`rows` may be called twice, since any date can settle how the others are read."""
+    records, calendar = [], None
+    for row in rows():
+        name, split, age = row.text("image"), row.text("split"), row.number("age")
+        if not name or "\0" in name:
+            raise row.error("it names no image")
+        if split and split.lower() not in SPLITS:
+            raise row.error(f"split is {split!r}, but must be train, val or test")
+        if not row.text("age") and row.text("birth_date") and row.text("photo_date"):
+            calendar = calendar or Calendar(rows(), "birth_date", "photo_date")
+            age = calendar.age(row)
+        corner, size = (complex(*map(row.number, pair)) for pair in (BOX[:2], BOX[2:]))
+        described = map(sys.intern, (row.text("subject"), spell_sex(row.text("sex")), row.text("race")))
+        record = Record(name, root, completed_years(age), SPLITS.get(split.lower(), ""), *described)  # type: ignore[arg-type]
+        if cmath.isfinite(corner + size):
+            record = replace(record, point=corner + size / 2)
+        records.append(with_name_facts(record, with_age=not _has_age_columns(row)))
+        if len(records) == 1 and records[0].age is None and not _has_age_columns(row):
+            raise InputError(f"{row.table} needs the column age, or the columns birth_date and photo_date.")
+    return records
+
+
+def _has_age_columns(row: Row) -> bool:
+    return "age" in row.cells or {"birth_date", "photo_date"} <= row.cells.keys()
+
+
+def _lists_ages(path: Path, named: bool) -> bool:
+    """Any table of images that the user named counts; one that only lies in a folder must have ages."""
+    with suppress(NoHeaderError if named else InputError):
+        first = next(read_table(path, ["image"], COLUMNS), None)
+        if first is None and named:
+            raise InputError(f"{path} has no rows below its header.")
+        return first is not None and (named or _has_age_columns(first))
+    return False
+
+
+def _located(records: list[Record], root: Path) -> list[Record]:
+    """MORPH's lists name their files with or without Album2/, and in either letter case."""
+    if all(record.path.exists() for record in records):
+        return records
+    places = {file_name(name).lower(): name for name in image_names(root)}
+    return [replace(record, name=places.get(file_name(record.name).lower(), record.name)) for record in records]

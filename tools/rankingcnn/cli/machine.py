@@ -8,10 +8,18 @@ from rankingcnn.errors import InputError, RunError
 
 
 @click.command("setup")
-def setup_command() -> None:
+@click.option("--torch", is_flag=True, help="Install the torch engine, not Caffe.")
+def setup_command(torch: bool) -> None:
     """Install Caffe now. Otherwise that happens on first need."""
+    from rankingcnn.engines import has_gpu_driver, has_torch
     from rankingcnn.engines.caffe import CaffeEngine
+    from rankingcnn.engines.torch_setup import install_torch
 
+    if torch:
+        if not has_torch():
+            install_torch(with_cuda=has_gpu_driver())
+        click.echo("The torch engine is installed.", err=True)
+        return
     engine = CaffeEngine("auto")
     click.echo(f"{engine.description} is ready: {engine.launcher.caffe}", err=True)
 

@@ -15,7 +15,7 @@ MAX_INT32 = 2**31 - 1
 FORGET = "default"  # as a value, takes back what the run remembers
 
 
-class Forgettable(click.ParamType):
+class Forgettable(click.ParamType):  # type: ignore[type-arg, unused-ignore]
     def __init__(self, name: str, parse: Callable[[str], object]) -> None:
         self.name, self._parse = name, parse
 
@@ -39,22 +39,57 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _one_of(**choices: object) -> Callable[[str], object]:
+    def parse(text: str) -> object:
+        if text not in choices:
+            raise ValueError(f"is not one of {', '.join(choices)}")
+        return choices[text]
+
+    return parse
+
+
+def _gpu(text: str) -> str:
+    if text not in ("auto", "none") and not text.isdecimal():
+        raise ValueError(f"{text!r} is not a card's number, none or auto.")
+    return text
+
+
 PATH = Forgettable("path", lambda text: Path(text).expanduser().resolve())
 COUNT = Forgettable("n", _count)
 
 DATA = click.option("--data", type=PATH, help="A data set or table. Without one, faces are drawn.")
-ALIGNED = click.option("--aligned", is_flag=True, help="The images are face crops, even if not square.")
+ALIGNED = click.option("--aligned/--not-aligned", help="The images are face crops already; look for no face.")
+DETECTOR = click.option(
+    "--detector", type=click.Choice(["mediapipe", "haar"]), help="Default: the recipe's or model's."
+)
+SHEET = click.option("--sheet", is_flag=True, help="Write sheet.jpg, a contact sheet of the crops.")
+JSON = click.option("--json", "as_json", is_flag=True, help="Write JSON.")
+PHOTOS = click.argument(
+    "photos", type=click.Path(path_type=Path, readable=False), nargs=-1, required=True, metavar="PHOTO_OR_DIR..."
+)
 SEARCH = click.option("--search", is_flag=True, help="Bisect the thresholds: about 6 nets a face, not 50.")
+GPU = click.option("--gpu", type=_gpu, default="auto", metavar="N|none|auto", help="A usable GPU is taken by default.")
 ENGINE = [
     click.option("--engine", type=click.Choice(["auto", "caffe", "torch"]), default="auto", help="What runs the nets."),
-    click.option("--gpu", default="auto", metavar="N|none|auto", help="A usable GPU is taken by default."),
+    GPU,
 ]
 PREPARE = [
     click.option("--recipe", metavar="NAME|FILE", help="paper (default with data), released, cpu, demo, or a file."),
     click.option("--ages", type=Forgettable("low-high", _ages), help="Default: 16-66, or the data's narrower range."),
     click.option("--pretrain-data", type=PATH, help="Data for the base net. Default: the training split."),
     click.option("--seed", type=click.IntRange(0, MAX_INT32), help="For splits, order and training. Default: 0."),
+    click.option(
+        "--split",
+        type=Forgettable("subject|random", _one_of(subject="subject", random="random")),
+        help="Default: the data's own, or else by subject.",
+    ),
+    click.option(
+        "--fold",
+        type=Forgettable("0..4", _one_of(**{str(n): n for n in range(5)})),
+        help="Which fifth is tested. Default: 0.",
+    ),
     ALIGNED,
+    DETECTOR,
     click.option("-k", "--rankers", type=COUNT, help="How many rankers. Default: one a year."),
     click.option("--self-contained/--shared-pixels", help="Give each threshold LMDBs with their own pixels."),
 ]
@@ -62,7 +97,9 @@ PRETRAIN = [
     *PREPARE,
     *ENGINE,
     click.option("--base", type=PATH, help="A caffemodel to use as the base net, in place of training one."),
-    click.option("--precision", type=click.Choice(["float32", "bfloat16"]), help="Of training with torch. Default: the recipe's."),
+    click.option(
+        "--precision", type=click.Choice(["float32", "bfloat16"]), help="Of training with torch. Default: the recipe's."
+    ),
     click.option("--yes", "-y", is_flag=True, help="Do not ask before a job of over a day."),
 ]
 FINETUNE = [
@@ -74,7 +111,9 @@ FINETUNE = [
 
 
 def run_option(default: str = "runs/default") -> Decorator:
-    return click.option("--run", type=click.Path(path_type=Path), default=default, show_default=True, help="The run's folder.")
+    return click.option(
+        "--run", type=click.Path(path_type=Path), default=default, show_default=True, help="The run's folder."
+    )
 
 
 def with_options(*options: Decorator) -> Callable[[Command], Command]:

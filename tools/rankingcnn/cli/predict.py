@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, astuple, fields
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -13,18 +14,17 @@ from rankingcnn.errors import InputError
 
 @click.command("predict")
 @click.argument("model", type=click.Path(path_type=Path))
-@click.argument("photos", type=click.Path(path_type=Path, readable=False), nargs=-1, required=True, metavar="PHOTO_OR_DIR...")
-@shared.with_options(*shared.ENGINE, shared.ALIGNED, shared.SEARCH)
-@click.option("--json", "as_json", is_flag=True, help="Write JSON, not CSV.")
+@shared.with_options(shared.PHOTOS, *shared.ENGINE, shared.ALIGNED, shared.DETECTOR, shared.SEARCH, shared.JSON)
 def predict_command(
-    model: Path, photos: tuple[Path, ...], engine: str, gpu: str, aligned: bool, search: bool, as_json: bool
+    model: Path, photos: tuple[Path, ...], engine: str, gpu: str, as_json: bool, **options: Any
 ) -> None:
-    """Estimate the age in each face crop, as CSV on standard output."""
+    """Estimate the age of each face in the photos, as CSV on standard output."""
+    from agefaces.alignment import NO_FACE
     from agefaces.tables import format_table
     from rankingcnn.predictor import Prediction, Predictor
 
     with Predictor(model, engine, gpu) as predictor:
-        predictions = predictor.predict(photos, aligned=aligned, search=search, watcher=Terminal())
+        predictions = predictor.predict(photos, watcher=Terminal(), **options)
     if as_json:
         click.echo(json.dumps([asdict(prediction) for prediction in predictions], indent=2))
     else:
@@ -34,6 +34,7 @@ def predict_command(
     if not predictions:
         raise InputError(f"There are no images in {', '.join(map(str, photos))}.")
     if len(failed) == len(predictions):
-        raise InputError(f"No photo got an age; {failed[0].image}: {failed[0].status}.")
+        hint = " If it is a face crop already, give --aligned." * (failed[0].status == NO_FACE)
+        raise InputError(f"No photo got an age; {failed[0].image}: {failed[0].status}.{hint}")
     if failed:
-        click.echo(f"{len(failed)} of {len(predictions)} photos got no age; their status says why.", err=True)
+        click.echo(f"{len(failed)} photo(s) got no age; their status says why.", err=True)

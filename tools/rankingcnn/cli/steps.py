@@ -11,6 +11,7 @@ import click
 from rankingcnn.cli import options as shared
 from rankingcnn.cli.options import run_option, with_options
 from rankingcnn.cli.terminal import Terminal
+from rankingcnn.errors import InputError
 
 if TYPE_CHECKING:
     from rankingcnn.run import Run
@@ -24,14 +25,19 @@ def _open(run: Path, yes: bool = False, **options: Any) -> AbstractContextManage
 
 @click.command("prepare")
 @click.argument("data", type=shared.PATH, required=False)
-@with_options(run_option(), *shared.PREPARE)
-def prepare_command(**options: Any) -> None:
-    """Split DATA, and write its LMDBs and mean."""
+@with_options(run_option(), *shared.PREPARE, shared.SHEET)
+def prepare_command(sheet: bool, **options: Any) -> None:
+    """Align and split DATA, and write its LMDBs and mean."""
+    from agefaces.sheet import SHEET_FILE
+    from rankingcnn.files import write_whole
     from rankingcnn.stages.planning import label_thresholds
     from rankingcnn.stages.prepare import prepare
 
     with _open(**options) as run:
-        thresholds = label_thresholds(run, prepare(run))
+        data = prepare(run)
+        thresholds = label_thresholds(run, data)
+        if sheet:
+            write_whole(run.folder / SHEET_FILE, data.store.sheet())
         run.save()
         click.echo(f"The data for {len(thresholds)} rankers is ready in {run.folder}.", err=True)
 
@@ -69,10 +75,38 @@ def _evaluate(search: bool, **options: Any) -> None:
 
 
 @click.command("evaluate")
+@click.argument("model", type=click.Path(path_type=Path), required=False)
 @with_options(run_option(), shared.DATA, *shared.FINETUNE, shared.SEARCH)
-def evaluate_command(**options: Any) -> None:
-    """Predict the test images, and write the table, metrics and report."""
-    _evaluate(**options)
+def evaluate_command(model: Path | None, search: bool, **options: Any) -> None:
+    """Predict the test images, and write the table, metrics and report.
+
+    With MODEL, test that finished model on --data. The results then go to --out or --run, by default
+    to runs/<model>_on_<data>.
+    """
+    if model is None:
+        _evaluate(search, **options)
+        return
+    from rankingcnn.run import Settings
+    from rankingcnn.stages.transfer import evaluate_elsewhere
+
+    typed = shared.given(options)
+    folder = typed.pop("out", typed.pop("run", None))
+    if unfit := sorted(typed.keys() - {"data", "ages", "aligned", "detector", "engine", "gpu", "yes"}):
+        raise InputError(f"--{unfit[0].replace('_', '-')} shapes training, and {model} is finished.")
+    typed.pop("yes", None)
+    evaluate_elsewhere(model, Settings(**typed), folder, search, Terminal())
+
+
+@click.command("crossval")
+@with_options(run_option(), shared.DATA, *shared.FINETUNE, shared.SEARCH)
+def crossval_command(search: bool, **options: Any) -> None:
+    """Train and evaluate all five folds, and give their mean and spread."""
+    from rankingcnn.stages.crossval import cross_validate
+
+    if "fold" in shared.given(options):
+        raise InputError("crossval runs every fold. For one alone, give --fold to `evaluate`.")
+    with _open(**options) as run:
+        cross_validate(run, search)
 
 
 @click.command("demo")
@@ -82,4 +116,4 @@ def demo_command(**options: Any) -> None:
     _evaluate(**options)
 
 
-COMMANDS = (demo_command, prepare_command, pretrain_command, finetune_command, evaluate_command)
+COMMANDS = (demo_command, prepare_command, pretrain_command, finetune_command, evaluate_command, crossval_command)

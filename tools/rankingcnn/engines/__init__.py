@@ -6,8 +6,10 @@ from contextlib import suppress
 from importlib.util import find_spec
 
 from rankingcnn.engines.caffe import CaffeEngine
+from rankingcnn.engines.caffe.install import has_build
 from rankingcnn.engines.caffe.launcher import is_user_supplied
 from rankingcnn.engines.interface import Engine, Scorer
+from rankingcnn.engines.torch_setup import install_torch, may_install
 from rankingcnn.errors import InputError
 
 __all__ = ["Engine", "Scorer", "choose_engine", "has_gpu_driver", "has_torch"]
@@ -38,23 +40,29 @@ def has_gpu_driver() -> bool:
 
 
 def _choose(gpu: str, preferred: str, precision: str) -> Engine:
-    names = sorted(["caffe", "torch"] if has_torch() else ["caffe"], key=lambda name: name != preferred)
+    names = sorted(["caffe", "torch"], key=lambda name: name != preferred)
     if gpu.isdecimal() or (gpu == "auto" and has_gpu_driver()):
-        for name in names:
-            if name == "torch" or is_user_supplied():  # the Caffe that we install has no CUDA
-                with suppress(InputError):
-                    if (engine := _open(name, gpu, precision)).gpu is not None:
-                        return engine
+        # The Caffe that we install has no CUDA, and without a driver, installing torch would not help.
+        reaching = {"caffe": is_user_supplied(), "torch": has_torch() or (may_install() and has_gpu_driver())}
+        for name in filter(reaching.__getitem__, names):
+            with suppress(InputError):
+                if (engine := _open(name, gpu, precision)).gpu is not None:
+                    return engine
         if gpu == "auto":
             log.warning("This machine has an NVIDIA driver, but no engine reaches a GPU. `doctor` says why.")
-    return _open(names[0], gpu, precision)
+    if preferred == "torch" and not has_torch() and (has_build() or is_user_supplied()):
+        log.info("The torch engine would be quicker. `make install` or `rankingcnn setup --torch` adds it.")
+        return _open("caffe", gpu, precision)
+    return _open(preferred, gpu, precision)
 
 
 def _open(name: str, gpu: str, precision: str) -> Engine:
     if name == "caffe":
         return CaffeEngine(gpu)
     if not has_torch():
-        raise InputError("The torch engine is not installed. Run `make install`, or see docs/torch.md.")
+        if not may_install():
+            raise InputError("The torch engine is not installed. `make install` or `rankingcnn setup --torch` adds it.")
+        install_torch(with_cuda=has_gpu_driver())
     from rankingcnn.engines.torch import TorchEngine
 
     return TorchEngine(gpu, precision)

@@ -1,6 +1,5 @@
 """What the stages ask of an engine."""
 
-import os
 from collections.abc import Callable, Generator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -51,10 +50,3 @@ class Engine(Protocol):
 
     def train(self, jobs: Mapping[Job, int], advance: Callable[[int], None]) -> Generator[Job, None, None]:
         """Continue each job from its iteration, and yield it when it has ended."""
-
-
-def count_cores() -> int:
-    """The cores to use. Schedulers and users limit them with OMP_NUM_THREADS."""
-    if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(limit):
-        return int(limit)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -62,7 +62,7 @@ def read_database(path: Path, start: int = 0, count: int | None = None) -> Itera
     left = total - start if count is None else count
     while left > 0:
         with _opened(path) as database, database.begin() as transaction:
-            cursor, records, room = transaction.cursor(), [], BYTES_PER_COMMIT // 4
+            cursor, records, room = transaction.cursor(), list[bytes](), BYTES_PER_COMMIT // 4
             cursor.set_key(key)
             while room > 0 and len(records) < min(left, 4096):
                 records.append(cursor.value())

@@ -25,8 +25,13 @@ def render_report(card: ModelCard, metrics: Mapping[str, Any], base: Losses, ran
         "by_age": figures.error_by_age(metrics["by_age"]),
         "rankers": metrics["rankers"] and figures.ranker_accuracy(metrics["rankers"]),
         "base": base and figures.base_loss(base),
-        "ranker_losses": figures.ranker_losses(rankers),
+        "ranker_losses": any(rankers.values()) and figures.ranker_losses(rankers),
     }
     return templates.get_template("report.html").render(
-        card=card, metrics=metrics, charts=charts, paper_mae=PAPER_MAE, paper_cs=PAPER_CS, departures=departures(card, metrics)
+        card=card,
+        metrics=metrics,
+        charts=charts,
+        paper_mae=PAPER_MAE,
+        paper_cs=PAPER_CS,
+        departures=departures(card, metrics),
     )

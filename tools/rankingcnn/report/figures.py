@@ -4,6 +4,7 @@ import io
 from collections.abc import Mapping, Sequence
 
 import matplotlib
+import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
@@ -50,7 +51,7 @@ def ranker_losses(rankers: Mapping[int, Mapping[int, float]]) -> Markup:
     figure, axes = _chart("Iteration", "Training loss")
     colours = ScalarMappable(Normalize(min(rankers) - 0.5, max(rankers) + 0.5), "viridis")
     for threshold, losses in rankers.items():
-        axes.plot(*_curve(losses), color=colours.cmap(colours.norm(threshold)), linewidth=0.8)
+        axes.plot(*_curve(losses), color=tuple(colours.to_rgba(np.array([threshold]))[0]), linewidth=0.8)
     figure.colorbar(colours, ax=axes, label="Threshold")
     return _svg(figure, axes)
 

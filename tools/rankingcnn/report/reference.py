@@ -7,6 +7,12 @@ from rankingcnn.model import ModelCard
 
 PAPER_MAE = 2.96
 PAPER_CS = {6: 0.8990, 7: 0.9293}
+PROTOCOLS = {
+    "subject": "one fold, with each named person and each photo's copies on one side",
+    "random": "one random fold",
+    "given": "the data's own split",
+    "whole": "all images of another data set",
+}
 
 
 def departures(card: ModelCard, metrics: Mapping[str, Any]) -> list[tuple[str, str, str]]:
@@ -17,9 +23,14 @@ def departures(card: ModelCard, metrics: Mapping[str, Any]) -> list[tuple[str, s
     votes = {"sum": "all summed", "search": "bisected"}
     rows = [
         ("Data", "MORPH II mugshots", data["source"]),
+        (
+            "Tested on",
+            "the same data set",
+            "the same data set" if metrics["leaks"] is not None else metrics["data"]["source"],
+        ),
         ("Training images", "43,490", f"{data['images']['train']:,}"),
         ("Test images", "10,872", f"{metrics['n']:,}"),
-        ("Protocol", "five random folds, with people on both sides", "one split"),
+        ("Protocol", "five random folds, with people on both sides", PROTOCOLS[metrics["data"]["protocol"]]),
         ("Ages", "16-66", "{}-{}".format(*card.ages)),
         ("Rankers", "50", str(len(card.thresholds))),
         ("Net and solver", "the released recipe", f"the {card.recipe} recipe"),

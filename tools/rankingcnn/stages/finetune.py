@@ -34,7 +34,9 @@ def finetune(run: Run, data: Prepared) -> Model:
     claim_folders(run.folder, [(job.folder, job.fingerprint) for job in jobs])
     records = {job: finished_record(job.folder) for job in jobs}
     pending = [job for job in jobs if records[job] is None]
-    log.info("%d of the %d rankers for ages %d-%d are finished.", len(jobs) - len(pending), len(jobs), *data.summary.ages)
+    log.info(
+        "%d of the %d rankers for ages %d-%d are finished.", len(jobs) - len(pending), len(jobs), *data.summary.ages
+    )
     if pending:
         _train(run, pending, out, len(jobs))
         records |= {job: finished_record(job.folder) for job in pending}
@@ -64,11 +66,11 @@ def _train(run: Run, jobs: Sequence[Job], out: Path, rankers: int) -> None:
 
 
 def _card(run: Run, data: Prepared, deploy: bytes, base: JobRecord, rankers: dict[int, JobRecord]) -> ModelCard:
-    summary = data.summary
+    summary, sizes = data.summary, run.recipe.model_dump(include={"image_size", "crop_size", "test_crops"})
     return ModelCard(
         ages=summary.ages,
         thresholds=list(rankers),
-        preprocessing=Preprocessing(**run.recipe.model_dump(include={"image_size", "crop_size", "test_crops"})),
+        preprocessing=Preprocessing(framing=summary.framing, detector=summary.detector, **sizes),
         sha256={
             DEPLOY_FILE: hashlib.sha256(deploy).hexdigest(),
             MEAN_FILE: sha256(data.store.folder / MEAN_FILE),

@@ -31,9 +31,10 @@ class BasePlan:
     def __init__(self, run: Run, data: Prepared) -> None:
         own = data.summary.pretrain
         self.store = Store(data.store.folder / PRETRAIN_FOLDER) if own else data.store
-        self._starts = band_starts(self.store.ages("train"), run.recipe.band_years)
+        years = 1 if (own or data.summary.main).grouped else run.recipe.band_years
+        self._starts = band_starts(self.store.ages["train"], years)
         self.deploy = deploy_net(run.recipe.net, run.recipe.crop_size, groups=len(self._starts))
-        labels, seen_as = f"bands_of_{run.recipe.band_years}", f"../{self.store.folder.relative_to(run.folder)}"
+        labels, seen_as = f"bands_of_{years}", f"../{self.store.folder.relative_to(run.folder)}"
         self.store.label(labels, self.group_of)
         feeds = self.store.feeds(seen_as, labels)
         net = training_net(self.deploy, feeds, f"{seen_as}/{MEAN_FILE}", run.recipe.batch_size)
@@ -99,7 +100,7 @@ def _labels(run: Run, threshold: int) -> str:
 
 
 def _solver(run: Run, store: Store, text: str, iterations: int | None, passes: float) -> Message:
-    train, val = (len(store.ages(split)) / run.recipe.batch_size for split in ("train", "val"))
+    train, val = (len(store.ages[split]) / run.recipe.batch_size for split in ("train", "val"))
     return job_solver(text, run.settings.seed, iterations, passes, (train, val))
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from agefaces.parallel import chunks
 from rankingcnn.crops import crop_faces, faces_per_chunk
 from rankingcnn.errors import InputError, RunError
 from rankingcnn.files import fingerprint, sha256, write_document
@@ -18,7 +19,6 @@ from rankingcnn.run import Run
 from rankingcnn.stages.planning import BASE_FOLDER, BasePlan, ranker_solver
 from rankingcnn.stages.prepare import Prepared
 from rankingcnn.stages.training import parameter_shapes, train
-from rankingcnn.voting import chunks
 
 log = logging.getLogger(__name__)
 

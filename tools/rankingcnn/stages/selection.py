@@ -2,14 +2,13 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from agefaces.duplicates import Numbers
 from agefaces.images import OK
-from agefaces.records import NO_AGE, DataSet, Record
+from agefaces.records import MAX_AGE, NO_AGE, DataSet, Record
 from agefaces.splits import assign_splits, count_leaks, related_groups
 from agefaces.survey import Survey, survey
 from rankingcnn.errors import InputError
@@ -38,13 +37,15 @@ class Selection:
         rows = [row for row, reason in enumerate(reasons) if not reason]
         return Selection([self.records[row] for row in rows], self.seen.only(rows), dict(skipped))
 
+    def in_order(self, assigned: list[Record], seed: int) -> "Selection":
+        """Caffe never shuffles, so the order in the LMDB is that of training. Test images keep theirs."""
+        shuffled = np.random.default_rng([seed, 1]).permutation(len(assigned))
+        is_test = np.array([record.split == "test" for record in assigned], bool)
+        rows = [*shuffled[~is_test[shuffled]].tolist(), *np.flatnonzero(is_test).tolist()]
+        return Selection([assigned[row] for row in rows], self.seen.only(rows), self.skipped)
+
     def groups(self) -> Numbers:
         return related_groups([record.subject for record in self.records], self.seen.copies())
-
-    def in_order(self, seed: int) -> list[Record]:
-        """Caffe never shuffles, so the order in the LMDB is that of training. Test images keep theirs."""
-        shuffled = (self.records[row] for row in np.random.default_rng([seed, 1]).permutation(len(self.records)))
-        return [r for r in shuffled if r.split != "test"] + [r for r in self.records if r.split == "test"]
 
 
 def default_ages(data: DataSet) -> tuple[int, int]:
@@ -65,17 +66,12 @@ def select(data: DataSet, wishes: Settings, watcher: Watcher) -> Selection:
     is_given = any(record.split == "test" for record in data.records)
     if is_given and wishes.fold is not None:
         raise InputError("The data names its own test images. To cut it into folds, give SPLIT=subject or random.")
-    youngest, oldest = wishes.ages or default_ages(data)
-
-    def objection(age: int) -> str:
-        return "" if youngest <= age <= oldest else f"outside ages {youngest}-{oldest}"
-
-    chosen = usable(data, watcher, objection)
+    chosen = usable(data, wishes.ages or default_ages(data), watcher)
     related = chosen.groups()
     together = np.arange(len(related)) if wishes.split == "random" else related
     records = assign_splits(chosen.records, together, wishes.seed, wishes.fold or 0)
     protocol = "given" if is_given else wishes.split or "subject"
-    return replace(chosen, records=records, protocol=protocol, leaks=count_leaks(records, related))
+    return replace(chosen.in_order(records, wishes.seed), protocol=protocol, leaks=count_leaks(records, related))
 
 
 def select_for_pretraining(data: DataSet, main: Selection, same_ids: bool, seed: int, watcher: Watcher) -> Selection:
@@ -83,21 +79,33 @@ def select_for_pretraining(data: DataSet, main: Selection, same_ids: bool, seed:
 
     `same_ids` says that a subject's id means the same person in both data sets.
     """
-    chosen = usable(replace(data, records=[replace(record, split="") for record in data.records]), watcher)
+    chosen = usable(
+        replace(data, records=[replace(record, split="") for record in data.records]), (0, MAX_AGE), watcher
+    )
     subjects = [r.subject if same_ids else "" for r in main.records] + [r.subject for r in chosen.records]
     ours, theirs = np.split(related_groups(subjects, (main.seen + chosen.seen).copies()), [len(main.records)])
     judged = np.isin(theirs, ours[[record.split != "train" for record in main.records]])
     reason = "repeats a validation or test image or person of the main data"
     chosen = chosen.without([reason * bool(each) for each in judged])
-    return replace(chosen, records=assign_splits(chosen.records, theirs[~judged], seed, fold=None))
+    return chosen.in_order(assign_splits(chosen.records, theirs[~judged], seed, fold=None), seed)
 
 
-def usable(data: DataSet, watcher: Watcher, objection: Callable[[int], str] = lambda age: "") -> Selection:
+def select_for_testing(data: DataSet, ages: tuple[int, int], watcher: Watcher) -> Selection:
+    """The data's own test split, or else all its images of those ages."""
+    own = [record for record in data.records if record.split == "test"]
+    chosen = usable(replace(data, records=own or data.records), ages, watcher)
+    records = [replace(record, split="test") for record in chosen.records]
+    return replace(chosen, records=records, protocol="given" if own else "whole")
+
+
+def usable(data: DataSet, ages: tuple[int, int], watcher: Watcher) -> Selection:
     """The readable images with a wanted age. A test row that the data itself names stays, whatever is wrong."""
-    reasons = ["" if r.split == "test" else NO_AGE if r.age is None else objection(r.age) for r in data.records]
+    objections: dict[int | None, str] = {None: NO_AGE, **dict.fromkeys(range(ages[0], ages[1] + 1), "")}
+    outside = "outside ages {}-{}".format(*ages)
+    reasons = ["" if record.split == "test" else objections.get(record.age, outside) for record in data.records]
     unseen = Survey([OK] * len(reasons), np.empty((len(reasons), 0), np.uint8))
     chosen = Selection(data.records, unseen, data.skipped).without(reasons)
     with watcher.task("Checking the images", len(chosen.records)) as advance:
-        chosen = replace(chosen, seen=survey([record.path for record in chosen.records], advance))
+        chosen = replace(chosen, seen=survey(chosen.records, advance))
     pairs = zip(chosen.records, chosen.seen.statuses, strict=True)
     return chosen.without(["" if status == OK or record.split == "test" else status for record, status in pairs])

@@ -2,30 +2,34 @@
 
 import csv
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property, partial
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
+import cv2
 import numpy as np
 
-from agefaces.images import read_face
-from agefaces.records import Record
+from agefaces.alignment import Aligner
+from agefaces.detections import Detections
+from agefaces.images import OK
+from agefaces.parallel import chunks, in_parallel
+from agefaces.records import NO_AGE, Record
+from agefaces.sheet import contact_sheet
 from agefaces.tables import format_table
-from rankingcnn.engines.interface import count_cores
 from rankingcnn.files import building, fingerprint, write_whole
 from rankingcnn.formats.databases import image_record, label_record, read_database, write_database
 from rankingcnn.formats.schema import TEST, TRAIN
 from rankingcnn.formats.weights import write_mean
 from rankingcnn.model import MEAN_FILE
 from rankingcnn.nets import Feed
-from rankingcnn.voting import chunks
 
 INDEX_FILE = "images.csv"
 COLUMNS = ("image", "age", "split", "status", "subject", "sex", "race")
 PHASES = {TRAIN: "train", TEST: "val"}  # Caffe's TEST phase never sees our test images
-OK = "ok"
+CHUNK = 16
 
 
 @dataclass(frozen=True)
@@ -34,13 +38,18 @@ class Store:
 
     folder: Path
 
-    @cached_property
-    def rows(self) -> list[dict[str, str]]:
+    def rows(self) -> Iterator[dict[str, str]]:
         with (self.folder / INDEX_FILE).open(newline="", encoding="utf-8", errors="surrogateescape") as file:
-            return list(csv.DictReader(file))
+            yield from csv.DictReader(file)
 
-    def ages(self, split: str) -> list[int]:
-        return [int(row["age"]) for row in self.rows if row["split"] == split and row["status"] == OK]
+    @cached_property
+    def ages(self) -> dict[str, list[int]]:
+        """By split, of the images in the LMDBs."""
+        ages = defaultdict(list)
+        for row in self.rows():
+            if row["status"] == OK:
+                ages[row["split"]].append(int(row["age"]))
+        return ages
 
     def label(self, name: str, label_of_age: Callable[[int], int], with_images: bool = False) -> None:
         """Write the train and val LMDBs for one question, unless they are there."""
@@ -48,14 +57,18 @@ class Store:
             return
         with building(self.folder / name) as folder:
             for split in PHASES.values():
+                records: Iterator[bytes]
                 if with_images:
                     stored = read_database(self.folder / split)
                     records = (image_record(image, label_of_age(age)) for image, age in stored)
                 else:
-                    ages = self.ages(split)
-                    by_age = {age: label_record(label_of_age(age)) for age in set(ages)}
-                    records = (by_age[age] for age in ages)
+                    by_age = {age: label_record(label_of_age(age)) for age in set(self.ages[split])}
+                    records = map(by_age.__getitem__, self.ages[split])
                 write_database(folder / split, records)
+
+    def sheet(self) -> bytes:
+        """A contact sheet of the first training images, with their ages."""
+        return contact_sheet((face.transpose(1, 2, 0), str(age)) for face, age in read_database(self.folder / "train"))
 
     def feeds(self, seen_as: str, name: str, with_images: bool = False) -> dict[int, Feed]:
         """`seen_as` is the path to this store from the job's folder."""
@@ -65,34 +78,50 @@ class Store:
         return {phase: Feed(f"{seen_as}/{PHASES[phase]}", path) for phase, path in own.items()}
 
 
-def write_store(folder: Path, records: Sequence[Record], size: int, aligned: bool, advance: Callable[[float], None]) -> str:
+def write_store(
+    folder: Path, records: Sequence[Record], aligner: Aligner, centred: bool, advance: Callable[[float], None]
+) -> str:
     """Write the records in their order, and return a digest of the training and validation data."""
     folder.mkdir(exist_ok=True)
-    total, count = np.zeros((3, size, size), np.int64), 0
-    index = []
-    digests = {split: hashlib.sha256() for split in ("train", "val", "test")}
+    total = np.zeros((3, aligner.size, aligner.size), np.int64)
+    statuses: dict[str, list[str]] = {split: [] for split in ("train", "val", "test")}
+    members = {split: [record for record in records if record.split == split] for split in statuses}
+    digests = {split: hashlib.sha256() for split in statuses}
 
-    def datums(split: str, pool: ThreadPoolExecutor) -> Iterator[bytes]:
-        nonlocal count
-        for chunk in chunks((record for record in records if record.split == split), 128):
-            faces = pool.map(partial(read_face, size=size, aligned=aligned), (record.path for record in chunk))
-            for record, face in zip(chunk, faces, strict=True):
-                status = face if isinstance(face, str) else "no usable age" if record.age is None else OK
-                index.append((record.name, record.age, split, status, record.subject, record.sex, record.race))
-                if isinstance(face, str) or record.age is None:
-                    continue
-                planes = np.ascontiguousarray(face.transpose(2, 0, 1))
-                if split == "train":
-                    np.add(total, planes, out=total)
-                    count += 1
-                datum = image_record(planes, record.age)
-                digests[split].update(datum)
-                yield datum
-            advance(len(chunk))
+    def encode(chunk: list[Record]) -> tuple[list[bytes | str], np.ndarray]:
+        """Each record's Datum or the reason why it has none, and the sum of their pixels."""
+        results, planes = list[bytes | str](), np.empty(total.shape, np.uint8)
+        pixel_sum = np.zeros(total.shape, np.uint16)
+        for record in chunk:
+            face = aligner.labelled_face(record.path, record.point, centred)
+            if isinstance(face, str) or record.age is None:
+                results.append(face if isinstance(face, str) else NO_AGE)
+            else:
+                cv2.split(face, list(planes))
+                pixel_sum += planes
+                results.append(image_record(planes, record.age))
+        return results, pixel_sum
 
-    with ThreadPoolExecutor(count_cores()) as pool:
-        for split in digests:
-            write_database(folder / split, datums(split, pool))
-    write_mean(folder / MEAN_FILE, (total / max(count, 1)).astype(np.float32))
+    def datums(split: str) -> Iterator[bytes]:
+        for results, pixel_sum in in_parallel(encode, chunks(members[split], CHUNK), at_once=1):
+            if split == "train":
+                np.add(total, pixel_sum, out=total)
+            for result in results:
+                statuses[split].append(result if isinstance(result, str) else OK)
+                if isinstance(result, bytes):
+                    digests[split].update(result)
+                    yield result
+            advance(len(results))
+
+    with closing(Detections()) as detections:
+        aligner = replace(aligner, detect=detections.detect)
+        for split in statuses:
+            write_database(folder / split, datums(split))
+    write_mean(folder / MEAN_FILE, (total / max(statuses["train"].count(OK), 1)).astype(np.float32))
+    index = (
+        (record.name, record.age, split, status, record.subject, record.sex, record.race)
+        for split in statuses
+        for record, status in zip(members[split], statuses[split], strict=True)
+    )
     write_whole(folder / INDEX_FILE, format_table(COLUMNS, index))
     return fingerprint(digests["train"].digest(), digests["val"].digest())

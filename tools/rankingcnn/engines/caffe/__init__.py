@@ -6,10 +6,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from agefaces.parallel import count_cores
 from rankingcnn.engines.caffe.launcher import explain_exit, find_caffe
 from rankingcnn.engines.caffe.scorer import open_scorer
 from rankingcnn.engines.caffe.trainer import Training, train_jobs
-from rankingcnn.engines.interface import Scorer, count_cores
+from rankingcnn.engines.interface import Scorer
 from rankingcnn.errors import InputError, RunError
 from rankingcnn.formats.schema import Message
 from rankingcnn.jobs import Job

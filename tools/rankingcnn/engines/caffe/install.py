@@ -2,15 +2,14 @@
 
 import asyncio
 import logging
-import os
 import platform
 import shutil
 import subprocess
 from pathlib import Path
 
 import filelock
-import platformdirs
 
+from agefaces.cache import cache_folder
 from rankingcnn.errors import RunError
 from rankingcnn.files import require_space
 
@@ -29,8 +28,7 @@ COMPLETE = "installed"
 
 
 def caffe_prefix() -> Path:
-    cache = os.environ.get("RANKINGCNN_CACHE") or platformdirs.user_cache_dir("rankingcnn")
-    return Path(cache).resolve() / "caffe-1.0"
+    return cache_folder() / "caffe-1.0"
 
 
 def is_installed() -> bool:

@@ -78,11 +78,11 @@ def find_caffe() -> Launcher:
 def explain_exit(status: int, output: str) -> str:
     """Why Caffe ended badly, in its own words where it left any."""
     if fatal := FATAL_LINE.search(output):
-        return f"Caffe aborted with \"{fatal[1].strip()}\""
+        return f'Caffe aborted with "{fatal[1].strip()}"'
     if status < 0:
         return f"Caffe was ended by a signal ({signal.strsignal(-status)})"
     last_line = output.strip().rpartition("\n")[2]
-    return f"Caffe exited with status {status} after \"{last_line}\""
+    return f'Caffe exited with status {status} after "{last_line}"'
 
 
 def _absolute(program: str) -> str:

@@ -59,7 +59,9 @@ class CaffeScorer:
 
 
 @contextmanager
-def open_scorer(launcher: Launcher, deploy: Message, folder: Path, device: Sequence[str], threads: int) -> Iterator[CaffeScorer]:
+def open_scorer(
+    launcher: Launcher, deploy: Message, folder: Path, device: Sequence[str], threads: int
+) -> Iterator[CaffeScorer]:
     # The source goes on the command line, so that a container needs no mount for it.
     command = [launcher.python, "-c", WORKER.read_text(), *device]
     with NamedTemporaryFile(prefix="rankingcnn-pycaffe-", suffix=".log", delete=False) as log:

@@ -9,7 +9,7 @@ from shutil import which
 
 import torch
 
-from rankingcnn.engines.interface import count_cores
+from agefaces.parallel import count_cores
 from rankingcnn.errors import InputError
 
 # PyPI's build dropped cards below sm_70 in torch 2.8, and the cu126 builds that kept them end with 2.14.
@@ -53,7 +53,7 @@ def open_device(gpu: str) -> Device:
 
 def gpu_fault(number: int) -> str | None:
     """Why a card cannot be used. On the wrong build `is_available` is true, and only a real operation fails."""
-    if not torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
+    if not torch.backends.cuda.is_built():
         return f"torch {torch.__version__} is a CPU-only build; see docs/torch.md."
     with warnings.catch_warnings(action="ignore"):
         if number >= torch.cuda.device_count():
@@ -75,7 +75,9 @@ def _open_gpu(number: int) -> Device:
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     modern = torch.cuda.get_device_capability(number) >= (8, 0)
     compiles = modern and find_spec("triton") is not None and bool(which("gcc") or which("clang"))
-    return Device(torch.device("cuda", number), f"GPU {number} ({torch.cuda.get_device_name(number)})", modern, compiles)
+    return Device(
+        torch.device("cuda", number), f"GPU {number} ({torch.cuda.get_device_name(number)})", modern, compiles
+    )
 
 
 def _keep_freed_memory() -> None:

@@ -74,7 +74,11 @@ class ImageFeed:
             images, mean = self._resident
             record, top, left, flip = drawn[..., None, None, None]
             channel, row, column = (torch.arange(size, device=self._device) for size in self.shape)
-            place = channel[:, None, None], top + row[:, None], left + torch.where(flip > 0, len(column) - 1 - column, column)
+            place = (
+                channel[:, None, None],
+                top + row[:, None],
+                left + torch.where(flip > 0, len(column) - 1 - column, column),
+            )
             drawn = images[record, *place] - mean[place]
         scaled = drawn if self._scale == 1 else drawn * self._scale
         return scaled.to(dtype, memory_format=torch.channels_last)

@@ -110,7 +110,7 @@ class _Convolution(torch.autograd.Function):
 def fourier_convolution(x: Tensor, weight: Tensor, pad: tuple[int, ...]) -> Tensor:
     """Equal to `conv2d(x, weight, padding=pad)`. The result lies in memory as (rows, columns, batch, channels)."""
     plan = make_plan(tuple(x.shape[2:]), tuple(weight.shape[2:]), pad, x.dtype)
-    result: Tensor = _Convolution.apply(x, weight, plan)  # type: ignore[no-untyped-call]
+    result: Tensor = _Convolution.apply(x, weight, plan)
     return result
 
 

@@ -14,7 +14,15 @@ from rankingcnn.engines.torch.phase import Phase
 from rankingcnn.engines.torch.replay import Lanes, Replay
 from rankingcnn.engines.torch.solver import Solver
 from rankingcnn.formats.schema import TEST, TRAIN
-from rankingcnn.formats.weights import Floats, Weights, fit_weights, read_state, read_weights, write_state, write_weights
+from rankingcnn.formats.weights import (
+    Floats,
+    Weights,
+    fit_weights,
+    read_state,
+    read_weights,
+    write_state,
+    write_weights,
+)
 from rankingcnn.jobs import Job
 
 
@@ -39,10 +47,11 @@ class Group:
             spare = device.free_bytes() - self._lanes.count * working_bytes(self._net, self._train.images.batch_size)
             if self._train.images.stored_bytes < 0.8 * spare:
                 self._train.images.keep_on_device()
-        self._share, self._loss, self._update = (
-            torch.compile(function, dynamic=False) if device.compiles else function
-            for function in (self._train.share, self._total_loss, self._solver.update)
-        )
+        self._share, self._loss, self._update = self._train.share, self._total_loss, self._solver.update
+        if device.compiles:
+            self._share = torch.compile(self._share, dynamic=False)
+            self._loss = torch.compile(self._loss, dynamic=False)
+            self._update = torch.compile(self._update, dynamic=False)
         self._replay = Replay(self._step_all) if device.is_gpu else None
 
     def step(self) -> Tensor:
@@ -57,8 +66,15 @@ class Group:
         """Each member's loss and accuracy over test_iter validation batches. Like Caffe's, the cursor never rewinds."""
         phase, settings = self._test, self._solver.settings
         assert phase is not None
-        outputs = {name: value for name, value in phase.net.blobs.items() if name not in phase.net.inputs and not phase.net.shapes[value]}
-        earlier, batches = self.iteration // settings.test_interval - (not settings.test_initialization), settings.test_iter[0]
+        outputs = {
+            name: value
+            for name, value in phase.net.blobs.items()
+            if name not in phase.net.inputs and not phase.net.shapes[value]
+        }
+        earlier, batches = (
+            self.iteration // settings.test_interval - (not settings.test_initialization),
+            settings.test_iter[0],
+        )
         sums = torch.zeros(len(self.members), len(outputs), device=self._device.where)
         for batch in range(earlier * batches, (earlier + 1) * batches):
             shared, labels = phase.share([tensor.to(self._device.where) for tensor in phase.draw(batch)])
@@ -72,7 +88,9 @@ class Group:
             job = member.job
             if self.iteration < job.iterations:
                 lr_step = self._solver.lr_step(self.iteration - 1)
-                write_state(job.snapshot(self.iteration, ".solverstate"), self.iteration, _arrays(member.history), lr_step)
+                write_state(
+                    job.snapshot(self.iteration, ".solverstate"), self.iteration, _arrays(member.history), lr_step
+                )
             write_weights(job.snapshot(self.iteration), self._net.by_layer(_arrays(member.weights)))
             job.prune_snapshots(keep=1)
 
@@ -81,7 +99,7 @@ class Group:
         return torch.stack(self._lanes.map(lambda index: self._step_one(index, batches, rate)))
 
     def _step_one(self, index: int, batches: list[tuple[Values, Tensor]], rate: float | Tensor) -> Tensor:
-        member, losses, total = self.members[index], [], []
+        member, losses, total = self.members[index], [], list[Tensor]()
         for shared, labels in batches:
             leaves = [weight.detach().requires_grad_() for weight in member.weights]
             loss = self._loss(shared, labels[index].clone(), leaves)
@@ -99,7 +117,9 @@ class Group:
         weights: Weights = {}
         if job.start:
             source, shapes = read_weights(job.folder / job.start), self._net.parameter_shapes()
-            weights = fit_weights(source, {name: shapes[name] for name in shapes if name in source}, job.folder / job.start)
+            weights = fit_weights(
+                source, {name: shapes[name] for name in shapes if name in source}, job.folder / job.start
+            )
         for name, parameters in self._net.by_layer(self._net.parameters).items():
             if name not in weights:
                 rng = np.random.default_rng([max(job.solver.random_seed, 0), zlib.crc32(name.encode())])

@@ -14,7 +14,7 @@ def max_pool(x: Tensor, kernel: Pair, stride: Pair, size: Pair) -> Tensor:
     if x.device.type == "cpu" and not x.requires_grad:  # PyTorch would also find where each maximum lies
         return _slide_maximum(_slide_maximum(x, 2, kernel[0], stride[0], size[0]), 3, kernel[1], stride[1], size[1])
     if x.device.type == "cpu" and x.permute(2, 3, 0, 1).is_contiguous():
-        result: Tensor = _MaxPoolOfPlanes.apply(x, kernel, stride)  # type: ignore[no-untyped-call]
+        result: Tensor = _MaxPoolOfPlanes.apply(x, kernel, stride)
         return result
     return functional.max_pool2d(x, kernel, stride, ceil_mode=True)
 
@@ -39,7 +39,7 @@ class _MaxPoolOfPlanes(torch.autograd.Function):
         image = x.permute(2, 3, 0, 1).flatten(2)[None].permute(0, 3, 1, 2)
         pooled, places = functional.max_pool2d(image, kernel, stride, ceil_mode=True, return_indices=True)
         ctx.places, ctx.shape = places[0].permute(1, 2, 0).flatten(0, 1), x.shape
-        result: Tensor = pooled[0].unflatten(0, x.shape[:2])
+        result: Tensor = torch.unflatten(pooled[0], 0, x.shape[:2])
         return result
 
     @staticmethod
@@ -56,7 +56,7 @@ def normalise_across_channels(x: Tensor, band: Tensor, k: float, alpha: float, b
     planes_first = x.device.type == "cpu" and x.permute(2, 3, 0, 1).is_contiguous()
     order, back = ((2, 3, 0, 1), (2, 3, 0, 1)) if planes_first else ((0, 2, 3, 1), (0, 3, 1, 2))
     pixels = x.permute(order)
-    result: Tensor = _Normalise.apply(pixels.flatten(0, 2), band.to(x.dtype), k, alpha, beta)  # type: ignore[no-untyped-call]
+    result: Tensor = _Normalise.apply(pixels.flatten(0, 2), band.to(x.dtype), k, alpha, beta)
     return result.view(pixels.shape).permute(back)
 
 

@@ -25,7 +25,7 @@ class Lanes:
 
     def __init__(self, device: Device, members: int) -> None:
         self._members, self.count = members, count_lanes(device, members)
-        self._streams = [torch.cuda.Stream() for _ in range(self.count)] if self.count > 1 else []  # type: ignore[no-untyped-call]
+        self._streams = [torch.cuda.Stream() for _ in range(self.count)] if self.count > 1 else []
 
     def map(self, work: Callable[[int], Tensor]) -> list[Tensor]:
         if not self._streams:
@@ -49,7 +49,7 @@ class Replay:
         self._rate = torch.zeros((), device="cuda")
         self._inputs: list[list[Tensor]] = []
         self._graph = torch.cuda.CUDAGraph()
-        self._stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        self._stream = torch.cuda.Stream()
 
     def __call__(self, rate: float, drawn: list[list[Tensor]]) -> Tensor:
         self._inputs = self._inputs or [[torch.empty_like(t, device="cuda") for t in tensors] for tensors in drawn]

@@ -1,7 +1,8 @@
 """Caffe's solver arithmetic. It keeps the learning rate inside the momentum, which torch.optim does not."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,7 +20,9 @@ class Solver:
         for name, known in (("type", HISTORIES), ("regularization_type", ("L1", "L2"))):
             if getattr(settings, name) not in known:
                 value = getattr(settings, name)
-                raise InputError(f"The torch engine does not support the solver's {name} {value}. ENGINE=caffe runs it.")
+                raise InputError(
+                    f"The torch engine does not support the solver's {name} {value}. ENGINE=caffe runs it."
+                )
         self.settings, self.histories = settings, HISTORIES[settings.type]
         # Plain numbers, because torch.compile cannot read protobuf messages.
         self._type, self._l1 = str(settings.type), settings.regularization_type == "L1"
@@ -39,7 +42,7 @@ class Solver:
 
     def rate(self, t: int) -> float:
         s = self.settings
-        factor = {
+        policies: dict[str, Callable[[], float]] = {
             "fixed": lambda: 1,
             "step": lambda: s.gamma ** self.lr_step(t),
             "multistep": lambda: s.gamma ** self.lr_step(t),
@@ -47,12 +50,15 @@ class Solver:
             "inv": lambda: (1 + s.gamma * t) ** -s.power,
             "poly": lambda: (1 - t / s.max_iter) ** s.power,
             "sigmoid": lambda: (1 + math.tanh(s.gamma * (t - s.stepsize) / 2)) / 2,
-        }[s.lr_policy]()
+        }
+        factor = policies[s.lr_policy]()
         if self._type == "Adam":
             factor *= math.sqrt(1 - self._momentum2 ** (t + 1)) / (1 - self._momentum ** (t + 1))
         return float(s.base_lr * factor)
 
-    def update(self, weights: Sequence[Tensor], gradients: list[Tensor], history: Sequence[Tensor], rate: float | Tensor) -> None:
+    def update(
+        self, weights: Sequence[Tensor], gradients: list[Tensor], history: Sequence[Tensor], rate: float | Tensor
+    ) -> None:
         """`gradients` are summed over iter_size batches."""
         if self._clip >= 0:
             norm = torch.stack([gradient.square().sum() for gradient in gradients]).sum().sqrt()
@@ -62,14 +68,16 @@ class Solver:
         for index, (lr_mult, decay) in enumerate(self._multipliers):
             self._move(weights[index], gradients[index], history[index :: len(weights)], rate * lr_mult, decay)
 
-    def _move(self, weight: Tensor, gradient: Tensor, history: Sequence[Tensor], rate: float | Tensor, decay: float) -> None:
+    def _move(
+        self, weight: Tensor, gradient: Tensor, history: Sequence[Tensor], rate: float | Tensor, decay: float
+    ) -> None:
         velocity, momentum = history[0], self._momentum
         if isinstance(rate, float) and self._type == "SGD" and momentum and not self._l1:
             # One pass over memory. With lr = 1 and dampening = 1 - rate, torch's rule is Caffe's.
             if gradient.stride() != weight.stride():
                 gradient = torch.empty_like(weight).copy_(gradient)
-            options = {"nesterov": False, "maximize": False, "fused": True}
-            sgd([weight], [gradient], [velocity], lr=1, dampening=1 - rate, momentum=momentum, weight_decay=decay, **options)  # type: ignore[arg-type]
+            rule: dict[str, Any] = {"lr": 1, "dampening": 1 - rate, "momentum": momentum, "weight_decay": decay}
+            sgd([weight], [gradient], [velocity], nesterov=False, maximize=False, fused=True, **rule)
             return
         gradient = gradient + decay * (weight.sign() if self._l1 else weight)
         if self._type == "Adam":

@@ -35,8 +35,8 @@ class Parameter:
         if filler.type in ("gaussian", "msra"):
             mean, std = (filler.mean, filler.std) if filler.type == "gaussian" else (0, math.sqrt(2 / fan))
             return rng.standard_normal(self.shape, np.float32) * np.float32(std) + np.float32(mean)
-        limits = (filler.min, filler.max) if filler.type == "uniform" else (-math.sqrt(3 / fan), math.sqrt(3 / fan))
-        return rng.uniform(*limits, self.shape).astype(np.float32)
+        low, high = (filler.min, filler.max) if filler.type == "uniform" else (-math.sqrt(3 / fan), math.sqrt(3 / fan))
+        return rng.uniform(low, high, self.shape).astype(np.float32)
 
 
 @dataclass

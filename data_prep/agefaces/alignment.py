@@ -1,0 +1,98 @@
+"""From a file to face crops in one framing. Training and prediction both come through here."""
+
+import statistics
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from agefaces import drawn
+from agefaces.detections import detect
+from agefaces.detectors import DetectorName
+from agefaces.framing import WHOLE_HEAD, Eyes, Framing, cut_face
+from agefaces.images import Photo, Pixels, UnreadableImageError, resize_face
+from agefaces.parallel import in_parallel
+from agefaces.readers import utkface
+from agefaces.records import Record
+
+NO_FACE, SEVERAL_FACES = "no face found", "several faces"
+CROPS_ONLY = "the model takes only crops like its training images (see --aligned)"
+SAMPLE = 100
+FACE_REACH = 1.5  # eye distances from the middle of the eyes, within which a point is on that face
+
+
+class Crop(NamedTuple):
+    pixels: Pixels
+    eyes: Eyes | None  # None where the file was a crop already
+
+
+def known_framing(photo: Photo) -> Framing | None:
+    """That of a file which shows by its name and size that it is a crop."""
+    if utkface.is_crop(photo.path.name, photo.size):
+        return utkface.FRAMING
+    return drawn.FRAMING if drawn.NAME.fullmatch(photo.path.name) else None
+
+
+@dataclass(frozen=True)
+class Aligner:
+    size: int
+    framing: Framing | None  # None where it is unknown, so that only crops will do
+    detector: DetectorName
+    aligned: bool = False  # the user says that every file is a crop in this framing
+    detect: Callable[[Photo, DetectorName], list[Eyes]] = detect
+
+    def faces(self, path: Path) -> list[Crop] | str:
+        """Every face in the file, or the reason why there is none."""
+        return self._crops(path, lambda photo, faces: faces)
+
+    def labelled_face(self, path: Path, point: complex | None, centred: bool) -> Pixels | str:
+        """The one face that a label belongs to: the only one, or the one that the data set points at."""
+
+        def choose(photo: Photo, faces: list[Eyes]) -> list[Eyes]:
+            aim = complex(*photo.size) / 2 if centred else point
+            if aim is None:
+                return faces
+            nearest = min(faces, key=lambda eyes: abs(eyes.middle - aim))
+            return [nearest] if abs(nearest.middle - aim) < FACE_REACH * nearest.distance else []
+
+        crops = self._crops(path, choose)
+        return crops if isinstance(crops, str) else crops[0].pixels if len(crops) == 1 else SEVERAL_FACES
+
+    def _crops(self, path: Path, choose: Callable[[Photo, list[Eyes]], list[Eyes]]) -> list[Crop] | str:
+        try:
+            photo = Photo(path)
+            own = known_framing(photo)
+            if self.aligned or (own and own == self.framing):
+                return [Crop(resize_face(photo.view(1)[0], self.size), None)]
+            if self.framing is None:
+                return CROPS_ONLY
+            faces = [own.eyes(photo.size[0])] if own else self.detect(photo, self.detector)
+            chosen = choose(photo, faces) if faces else []
+            return [Crop(cut_face(photo, eyes, self.framing, self.size), eyes) for eyes in chosen] or NO_FACE
+        except UnreadableImageError as reason:
+            return str(reason)
+
+
+def framing_of(records: Sequence[Record], detector: DetectorName, aligned: bool) -> Framing | None:
+    """The framing for a data set: its own where it comes cropped, and None where no face shows what that is."""
+    photos = []
+    for record in records[:: max(1, len(records) // SAMPLE)]:
+        with suppress(UnreadableImageError):
+            photos.append(Photo(record.path))
+    ((commonest, _),) = Counter(map(known_framing, photos)).most_common(1) or [(None, 0)]
+    if commonest or not aligned:
+        return commonest or WHOLE_HEAD
+
+    def measure(photo: Photo) -> tuple[float, float] | None:
+        with suppress(UnreadableImageError):
+            if faces := detect(Photo(photo.path), detector):  # a new one, so that its pixels are freed
+                eyes = max(faces, key=lambda eyes: eyes.distance)
+                return eyes.middle.imag / photo.size[1], eyes.distance / photo.size[0]
+        return None
+
+    found = list(filter(None, in_parallel(measure, photos)))
+    if 2 * len(found) <= len(photos):
+        return None
+    return Framing(*(round(statistics.median(values), 3) for values in zip(*found, strict=True)))

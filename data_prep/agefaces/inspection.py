@@ -1,0 +1,71 @@
+"""What a data set holds, in numbers."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from agefaces.images import OK
+from agefaces.records import NO_AGE, DataSet, Record
+from agefaces.splits import count_leaks, related_groups
+from agefaces.survey import Survey
+
+BANDS = {"<20": 20, "20-29": 30, "30-39": 40, "40-49": 50, "50+": np.inf}  # of the paper's Table 1
+EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Inspection:
+    layout: str
+    terms: str
+    labelled: int  # rows with an age, whether or not their file can be read
+    images: int  # readable and labelled, copies included
+    subjects: int
+    duplicates: int  # surplus copies, exact or re-encoded
+    identical: int  # those of them that are equal byte for byte
+    skipped: dict[str, int]
+    examples: dict[str, list[str]]
+    ages: dict[int, int]
+    sex_by_age: dict[str, dict[str, int]]
+    splits: dict[str, int]
+    leaks: int
+
+
+def inspect(data: DataSet, seen: Survey) -> Inspection:
+    """Where no image can be read, as with a list alone, the people, ages and splits are those of the list."""
+    skipped = defaultdict(list, {reason: list(names) for reason, names in data.skipped.items()})
+    labelled, usable = [], []
+    for row, (record, status) in enumerate(zip(data.records, seen.statuses, strict=True)):
+        if record.age is not None:
+            labelled.append(row)
+        if record.age is not None and status == OK:
+            usable.append(row)
+        else:
+            skipped[NO_AGE if record.age is None else status].append(record.name)
+    records, copies = [data.records[row] for row in usable or labelled], seen.only(usable or labelled).copies()
+    repeated = np.flatnonzero(np.isin(copies, [number for number, n in Counter(copies.tolist()).items() if n > 1]))
+    return Inspection(
+        layout=data.layout,
+        terms=data.terms,
+        labelled=len(labelled),
+        images=len(usable),
+        subjects=len({record.subject for record in records} - {""}),
+        duplicates=len(copies) - len(np.unique(copies)),
+        identical=len(repeated) - len({hashlib.sha256(records[row].path.read_bytes()).digest() for row in repeated}),
+        skipped={reason: len(names) for reason, names in skipped.items()},
+        examples={reason: names[:EXAMPLES] for reason, names in skipped.items()},
+        ages=dict(sorted(Counter(record.age for record in records if record.age is not None).items())),
+        sex_by_age=_sex_by_age(records),
+        splits=dict(Counter(record.split for record in records if record.split)),
+        leaks=count_leaks(records, related_groups([record.subject for record in records], copies)),
+    )
+
+
+def _sex_by_age(records: Sequence[Record]) -> dict[str, dict[str, int]]:
+    table: dict[str, dict[str, int]] = {}
+    for (sex, age), count in sorted(Counter((r.sex or "not given", r.age or 0) for r in records).items()):
+        band = next(name for name, end in BANDS.items() if age < end)
+        table.setdefault(sex, dict.fromkeys(BANDS, 0))[band] += count
+    return table

@@ -1,0 +1,1 @@
+"""The benchmark: our commands and their peers, side by side on one machine."""

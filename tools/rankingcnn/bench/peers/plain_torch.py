@@ -1,0 +1,63 @@
+"""A ranker in stock torch.nn modules and torch.optim, as a first port from Caffe would have it."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from rankingcnn.engines.torch.device import open_device
+from rankingcnn.engines.torch.feeds import ImageFeed, read_labels, record_numbers
+from rankingcnn.engines.torch.phase import data_layers
+from rankingcnn.formats.logs import loss_line
+from rankingcnn.formats.prototxt import parse_net, parse_solver
+from rankingcnn.formats.schema import TRAIN, Message
+from rankingcnn.jobs import LOG_FILE, SOLVER_FILE
+from rankingcnn.solvers import NET_FILE
+
+
+def stock_modules(layer: Message) -> list[nn.Module]:
+    conv, pool, lrn = layer.convolution_param, layer.pooling_param, layer.lrn_param
+    match layer.type:
+        case "Convolution":
+            return [nn.LazyConv2d(conv.num_output, conv.kernel_size[0], max([1, *conv.stride]), sum(conv.pad))]
+        case "Pooling":
+            return [nn.MaxPool2d(pool.kernel_size, pool.stride, ceil_mode=True)]
+        case "LRN":
+            return [nn.LocalResponseNorm(lrn.local_size, lrn.alpha, lrn.beta, lrn.k)]
+        case "InnerProduct":
+            return [nn.Flatten(), nn.LazyLinear(layer.inner_product_param.num_output)]
+        case "ReLU":
+            return [nn.ReLU(inplace=True)]
+        case "Dropout":
+            return [nn.Dropout(layer.dropout_param.dropout_ratio)]
+    return []
+
+
+def train(folder: Path, gpu: str) -> None:
+    """It gets our data feed and allocator settings, so that only the net and the solver differ."""
+    net = parse_net((folder / NET_FILE).read_text(), NET_FILE)
+    solver = parse_solver((folder / SOLVER_FILE).read_text(), SOLVER_FILE)
+    device, (images, labels) = open_device(gpu), data_layers(net, TRAIN)
+    torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.benchmark = True
+    feed, rng = ImageFeed(images, folder, True, device), np.random.default_rng(0)
+    if device.is_gpu:
+        feed.keep_on_device()
+    targets = read_labels([folder / labels.data_param.source], device)[0].float()
+    model = nn.Sequential(*(module for layer in net.layer for module in stock_modules(layer))).to(device.where)
+    model(torch.zeros(1, *feed.shape, device=device.where))
+    sgd = torch.optim.SGD(model.parameters(), solver.base_lr, solver.momentum, weight_decay=solver.weight_decay)
+    lines, shown_at = [], time.perf_counter()
+    for iteration in range(solver.max_iter):
+        batch = feed.blob(feed.draw(iteration, rng).to(device.where), torch.float32).contiguous()
+        truth = targets[record_numbers(iteration, feed.batch_size, feed.count)]
+        loss = nn.functional.binary_cross_entropy_with_logits(model(batch)[:, 0], truth)
+        sgd.zero_grad()
+        torch.autograd.backward(loss)
+        sgd.step()
+        if iteration % solver.display == 0:
+            value, now = loss.item(), time.perf_counter()
+            lines.append(loss_line(iteration, solver.display / (now - shown_at), value))
+            shown_at = now
+    (folder / LOG_FILE).write_text("".join(lines))
