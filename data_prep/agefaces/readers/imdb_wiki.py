@@ -38,7 +38,7 @@ def read(source: Source) -> DataSet | None:
                 skipped[NO_AGE].append(name)
             else:
                 # The box is in the whole photo. A crop is cut around it, and has one clear face by now.
-                point = None if "crop" in file.parent.name else complex(box[0] + box[2], box[1] + box[3]) / 2
+                point = None if "crop" in file.parent.name else complex(*np.reshape(box, (2, 2)).mean(axis=0))
                 subject = person if isinstance(person, str) else ""
                 records.append(Record(name, root, age, subject=subject, sex=SEXES.get(sex, ""), point=point))
     return DataSet("imdb-wiki", TERMS, records, dict(skipped))

@@ -10,7 +10,7 @@ from agefaces.records import DataSet, Record, completed_years
 LAYOUT = "utkface"
 ACCEPTS = "UTKFace: names such as 25_0_1_20170116174525125.jpg"
 TERMS = "UTKFace (Zhang, Song and Qi, CVPR 2017): non-commercial research only"
-NAME = re.compile(r"(\d{1,3})_(\d?)_(?:(\d?)_)?\d{15,17}(?!\d)")
+NAME = re.compile(r"(\d{1,3})_(\d?)_(?:(\d?)_)?\d{15}")
 SEXES = {"0": "male", "1": "female"}
 RACES = {"0": "white", "1": "black", "2": "asian", "3": "indian", "4": "other"}
 FRAMING = Framing(eye_y=0.299, eye_distance=0.399)  # the median in 1,000 of its crops
