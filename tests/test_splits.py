@@ -54,3 +54,10 @@ def test_a_given_split_is_honoured_and_its_leak_reported(faces, tmp_path):
     assert "given split leaks: 51 test images" in cli("prepare", "t.csv", "--recipe", TINY, "-k", 1).stderr
     assert "SPLIT=subject" in refusal("prepare", "--fold", 1)
     assert "leaks" not in cli("prepare", "--fold", 1, "--split", "subject").stderr
+
+
+def test_a_total_row_does_not_change_the_ages(faces, tmp_path):
+    lines = [f"{faces.parent / row['image']},{int(row['age']) - 16}" for row in rows(faces)[:300]]
+    (tmp_path / "t.csv").write_text("\n".join(["image,age", *lines, "Total,93"]))
+    cli("prepare", "t.csv", "--recipe", TINY, "-k", 1)
+    assert read_json(tmp_path / "runs/default/data/summary.json")["ages"] == [0, 29]

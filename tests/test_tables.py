@@ -86,6 +86,7 @@ def test_dates_give_completed_years(tmp_path, birth, photo, age):
         ('image,age,note\na.jpg,3,"open\nb.jpg,4,\n', "line 2.*never closed"),
         ("image,age,split\na.jpg,3,holdout\n", "'holdout'"),
         ("image,age\n", "no rows"),
+        ("", "is empty"),
         ("one,two\n1,2\n", "(?s)not known.*image and age"),
     ],
 )

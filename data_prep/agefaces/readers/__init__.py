@@ -27,6 +27,8 @@ READERS = (adience, imdb_wiki, appa_real, meds, table, caffe_list, utkface, morp
 def read_data_set(path: Path) -> DataSet:
     if not path.exists():
         raise InputError(f"There is no data at {path}.")
+    if not path.is_dir() and not path.stat().st_size:
+        raise InputError(f"{path} is empty.")
     source = Source(path)
     for reader in READERS:
         found: DataSet | None = reader.read(source)

@@ -50,10 +50,16 @@ class Selection:
 
 def default_ages(data: DataSet) -> tuple[int, int]:
     """The paper's 16-66, or the training data's own range where that is narrower or lies elsewhere."""
-    ages = {record.age for record in data.records if record.age is not None and record.split in ("", "train")}
+    ages: set[int] = set()
+    for record in data.records:
+        # A row without a file, such as a spreadsheet's total, must not stretch the range.
+        is_new = record.age not in ages and record.split in ("", "train")
+        if record.age is not None and is_new and record.path.exists():
+            ages.add(record.age)
     shared = [age for age in ages if PAPER_AGES[0] <= age <= PAPER_AGES[1]]
     if not ages:
-        raise InputError("The data holds no training image with a usable age.")
+        example = "".join(f"; for example {record.path}" for record in data.records[:1])
+        raise InputError(f"No training image has both a file and a usable age{example}.")
     if max(ages) - min(ages) < PAPER_AGES[1] - PAPER_AGES[0] or len(shared) < 2:
         return min(ages), max(ages)
     return min(shared), max(shared)
