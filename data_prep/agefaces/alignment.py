@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agefaces import drawn
-from agefaces.detections import detect
+from agefaces.detections import detect, search_view
 from agefaces.detectors import DetectorName
 from agefaces.framing import WHOLE_HEAD, Eyes, Framing, cut_face
 from agefaces.images import Photo, Pixels, UnreadableImageError, resize_face
@@ -30,7 +30,7 @@ class Crop(NamedTuple):
 
 def known_framing(photo: Photo) -> Framing | None:
     """That of a file which shows by its name and size that it is a crop."""
-    if utkface.is_crop(photo.path.name, photo.size):
+    if utkface.is_crop(photo.path.name, (photo.shorter, photo.longer)):
         return utkface.FRAMING
     return drawn.FRAMING if drawn.NAME.fullmatch(photo.path.name) else None
 
@@ -51,7 +51,7 @@ class Aligner:
         """The one face that a label belongs to: the only one, or the one that the data set points at."""
 
         def choose(photo: Photo, faces: list[Eyes]) -> list[Eyes]:
-            aim = complex(*photo.size) / 2 if centred else point
+            aim = _extent(photo) / 2 if centred else point
             if aim is None:
                 return faces
             nearest = min(faces, key=lambda eyes: abs(eyes.middle - aim))
@@ -65,14 +65,20 @@ class Aligner:
             photo = Photo(path)
             own = known_framing(photo)
             if self.aligned or (own and own == self.framing):
-                return [Crop(resize_face(photo.view(1)[0], self.size), None)]
+                return [Crop(resize_face(photo.view().pixels, self.size), None)]
             if self.framing is None:
                 return CROPS_ONLY
-            faces = [own.eyes(photo.size[0])] if own else self.detect(photo, self.detector)
+            faces = [own.eyes(photo.longer)] if own else self.detect(photo, self.detector)
             chosen = choose(photo, faces) if faces else []
             return [Crop(cut_face(photo, eyes, self.framing, self.size), eyes) for eyes in chosen] or NO_FACE
         except UnreadableImageError as reason:
             return str(reason)
+
+
+def _extent(photo: Photo) -> complex:
+    """The upright photo's width + i height."""
+    pixels, reduction = search_view(photo)
+    return complex(pixels.shape[1], pixels.shape[0]) * reduction
 
 
 def framing_of(records: Sequence[Record], detector: DetectorName, aligned: bool) -> Framing | None:
@@ -87,9 +93,10 @@ def framing_of(records: Sequence[Record], detector: DetectorName, aligned: bool)
 
     def measure(photo: Photo) -> tuple[float, float] | None:
         with suppress(UnreadableImageError):
-            if faces := detect(Photo(photo.path), detector):  # a new one, so that its pixels are freed
+            photo = Photo(photo.path)  # a new one, so that its pixels are freed
+            if faces := detect(photo, detector):
                 eyes = max(faces, key=lambda eyes: eyes.distance)
-                return eyes.middle.imag / photo.size[1], eyes.distance / photo.size[0]
+                return eyes.middle.imag / _extent(photo).imag, eyes.distance / _extent(photo).real
         return None
 
     found = list(filter(None, in_parallel(measure, photos)))

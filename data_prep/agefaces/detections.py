@@ -10,15 +10,19 @@ from agefaces.cache import cache_folder
 from agefaces.detectors import DETECTORS, DetectorName
 from agefaces.errors import RunError
 from agefaces.framing import Eyes
-from agefaces.images import Photo
+from agefaces.images import Photo, View
 
 SEARCH_SIDE = 1000  # a JPEG is decoded at no less than this on its longer side
 CACHE_FILE = "eyes-1.sqlite"  # a change to a detector takes a new number
 
 
+def search_view(photo: Photo) -> View:
+    return photo.view(SEARCH_SIDE / photo.longer)
+
+
 def detect(photo: Photo, detector: DetectorName) -> list[Eyes]:
     """From left to right."""
-    pixels, reduction = photo.view(SEARCH_SIDE / max(photo.size))
+    pixels, reduction = search_view(photo)
     faces = (
         # Rounded, so that a remembered face gives the very same crop.
         [complex(round(eye.real, 2), round(eye.imag, 2)) for eye in (eye * reduction for eye in eyes)]

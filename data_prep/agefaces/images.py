@@ -1,6 +1,7 @@
 """Finding and decoding image files."""
 
 import os
+from typing import NamedTuple
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,16 +9,28 @@ from pathlib import Path
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 Pixels = NDArray[np.uint8]
 
 OK = "ok"
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".heic", ".heif")
-# Named, because some of Pillow's other decoders start outside programs.
+# Pillow reads the header alone, so that a huge image is refused before OpenCV decodes it.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF")
 MAX_PIXELS = 80_000_000
+MAX_BYTES = 8 * MAX_PIXELS
 MIN_SIDE = 16
+MODES = {  # by reduction, in colour and in grey
+    1: (cv2.IMREAD_COLOR, cv2.IMREAD_GRAYSCALE),
+    2: (cv2.IMREAD_REDUCED_COLOR_2, cv2.IMREAD_REDUCED_GRAYSCALE_2),
+    4: (cv2.IMREAD_REDUCED_COLOR_4, cv2.IMREAD_REDUCED_GRAYSCALE_4),
+    8: (cv2.IMREAD_REDUCED_COLOR_8, cv2.IMREAD_REDUCED_GRAYSCALE_8),
+}
+
+
+class View(NamedTuple):
+    pixels: Pixels  # upright; (height, width, 3) in BGR order, or (height, width) in grey
+    reduction: float  # how many of the photo's pixels one of these spans
 
 
 class UnreadableImageError(Exception):
@@ -46,59 +59,39 @@ class Photo:
     """A file whose header was checked. It is decoded when needed, and no larger than needed."""
 
     def __init__(self, path: Path) -> None:
-        with open_image(path) as image:
-            self._is_jpeg = image.format in ("JPEG", "MPO")
-            sideways = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-            self.size = (image.height, image.width) if sideways else image.size  # upright
+        with _reasons(path):
+            if not (length := path.stat().st_size):  # a pipe or a device too, which would never end
+                raise UnreadableImageError("empty file")
+            with Image.open(path, formats=FORMATS) as image:
+                self._is_jpeg = image.format in ("JPEG", "MPO")
+                self.shorter, self.longer = sorted(image.size)
+        if self.shorter * self.longer > MAX_PIXELS or length > MAX_BYTES:
+            raise UnreadableImageError("too many pixels")
+        if self.shorter < MIN_SIDE:
+            raise UnreadableImageError("too few pixels")
         self.path = path
         self._views: dict[int, Pixels] = {}
 
-    def view(self, scale: float) -> tuple[Pixels, float]:
-        """The upright pixels at `scale` or more, and how many of the photo's pixels one of them spans."""
-        reduction = max(n for n in (1, 2, 4, 8) if n == 1 or (self._is_jpeg and n * scale <= 1))
-        if reduction not in self._views:
-            self._views[reduction] = read_image(self.path, min(self.size) // reduction if reduction > 1 else None)
-        return self._views[reduction], self.size[0] / self._views[reduction].shape[1]
+    def view(self, scale: float = 1, grey: bool = False) -> View:
+        """At `scale` or more. A JPEG decodes far more quickly at a half, a quarter or an eighth of its size."""
+        reduction = max(n for n in MODES if n == 1 or (self._is_jpeg and n * scale <= 1))
+        if (mode := MODES[reduction][grey]) not in self._views:
+            with _reasons(self.path):
+                pixels = cv2.imdecode(np.frombuffer(self.path.read_bytes(), np.uint8), mode)
+            if pixels is None:
+                raise UnreadableImageError("damaged image")
+            self._views[mode] = np.asarray(pixels, np.uint8)
+        return View(self._views[mode], reduction)
 
 
-def read_image(path: Path, at_least: int | None = None, grey: bool = False) -> Pixels:
-    """The upright photo as (height, width, 3) in BGR order, or as (height, width) in grey.
-
-    With `at_least`, a JPEG may come at a half, a quarter or an eighth of its size, which is far quicker.
-    """
-    with open_image(path) as image:
-        if at_least:
-            image.draft("L" if grey else "RGB", (at_least, at_least))
-        image.load()
-        ImageOps.exif_transpose(image, in_place=True)
-        plain = _opaque(image)
-        if grey:
-            return np.asarray(plain if plain.mode == "L" else plain.convert("L"))
-        colour = plain if plain.mode == "RGB" else plain.convert("RGB")
-        return np.frombuffer(colour.tobytes("raw", "BGR"), np.uint8).reshape(colour.height, colour.width, 3)
-
-
-def _opaque(image: Image.Image) -> Image.Image:
-    """Eight bits, and white behind what is transparent."""
-    if image.mode.startswith("I"):  # Pillow clips 16-bit grey at 255 instead of scaling it
-        return Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image
+def read_image(path: Path) -> Pixels:
+    return Photo(path).view().pixels
 
 
 @contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
-    """The image with only its header read. Any failure inside the block becomes a short reason."""
+def _reasons(path: Path) -> Iterator[None]:
     try:
-        if path.stat().st_size == 0:  # a pipe or a device too, which would never end
-            raise UnreadableImageError("empty file")
-        with Image.open(path, formats=FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise UnreadableImageError("too many pixels")
-            if min(image.size) < MIN_SIDE:
-                raise UnreadableImageError("too few pixels")
-            yield image
+        yield
     except FileNotFoundError:
         raise UnreadableImageError("missing file") from None
     except PermissionError:
@@ -108,7 +101,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         raise UnreadableImageError("HEIC is not read; save it as JPEG" if is_heif else "not an image") from None
     except Image.DecompressionBombError:
         raise UnreadableImageError("too many pixels") from None
-    except (OSError, ValueError, SyntaxError):
+    except (OSError, ValueError, SyntaxError, cv2.error):
         raise UnreadableImageError("damaged image") from None
 
 
@@ -118,10 +111,10 @@ def resize_face(face: Pixels, size: int) -> Pixels:
     return np.asarray(cv2.resize(face, (size, size), interpolation=method))
 
 
-def shrink(pixels: Pixels, longest: int, enlarge: bool = False) -> tuple[Pixels, float]:
-    """The image with that longer side, and how many of its old pixels a new one spans."""
+def shrink(pixels: Pixels, longest: int, enlarge: bool = False) -> View:
+    """The image with that longer side."""
     reduction = max(pixels.shape[:2]) / longest
     if reduction <= 1 and not enlarge:
-        return pixels, 1
+        return View(pixels, 1)
     size = [max(1, round(side / reduction)) for side in pixels.shape[1::-1]]
-    return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)), reduction
+    return View(np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)), reduction)

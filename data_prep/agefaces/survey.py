@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from agefaces.duplicates import SIDE, Numbers, copy_groups, thumbnail
-from agefaces.images import OK, Pixels, UnreadableImageError, read_image
+from agefaces.images import OK, Photo, Pixels, UnreadableImageError
 from agefaces.parallel import in_parallel
 from agefaces.records import Record
 
@@ -44,6 +44,7 @@ def survey(records: Sequence[Record], advance: Callable[[float], None]) -> Surve
 
 def _look(record: Record) -> Pixels | str:
     try:
-        return thumbnail(read_image(record.path, at_least=DECODED_SIDE, grey=True))
+        photo = Photo(record.path)
+        return thumbnail(photo.view(DECODED_SIDE / photo.shorter, grey=True).pixels)
     except UnreadableImageError as reason:
         return str(reason)

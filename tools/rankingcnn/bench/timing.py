@@ -3,8 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +13,14 @@ from rankingcnn.errors import RunError
 
 OURS = (sys.executable, "-m", "rankingcnn")
 PEERS = (sys.executable, "-m", "rankingcnn.bench.peers")
+# A small process of its own, because a child's peak memory starts from that of its parent.
+STOPWATCH = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 class Measurement(BaseModel):
@@ -45,19 +51,12 @@ class Timing(NamedTuple):
 def timed(*command: object) -> Timing:
     # These make OpenBLAS pass over the CPU's best kernels, which would flatter us against Caffe.
     environment = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
-    words, started = list(map(str, command)), time.perf_counter()
-    with tempfile.TemporaryFile() as log:
-        with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=log, env=environment) as process:
-            try:
-                _, status, usage = os.wait4(process.pid, 0)
-            except BaseException:
-                process.terminate()
-                raise
-        seconds = time.perf_counter() - started
-        if status:
-            log.seek(0)
-            raise RunError(f"`{' '.join(words[:8])}` failed:\n{log.read().decode(errors='replace')[-2000:]}")
-    return Timing(seconds, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6))
+    words = list(map(str, command))
+    result = subprocess.run([sys.executable, "-S", "-c", STOPWATCH, *words], capture_output=True, env=environment)
+    if result.returncode:
+        raise RunError(f"`{' '.join(words[:8])}` failed:\n{result.stderr.decode(errors='replace')[-2000:]}")
+    seconds, peak = map(float, result.stdout.split())
+    return Timing(seconds, peak / (1e9 if sys.platform == "darwin" else 1e6))
 
 
 def from_sizes(case: str, contender: str, unit: str, timings: dict[int, Timing]) -> Measurement:

@@ -1,6 +1,8 @@
 """LMDBs of Caffe's Datum records."""
 
 import itertools
+import os
+from concurrent.futures import ThreadPoolExecutor
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +17,8 @@ from rankingcnn.formats.schema import Datum
 
 Planes = NDArray[np.uint8]  # (..., channels, height, width) in BGR order, as Caffe stores images
 
-BYTES_PER_COMMIT = 32_000_000
+BYTES_PER_COMMIT = 2_000_000  # few enough to stay in the processor's cache
+BYTES_PER_READ = 8_000_000
 PAGE_BYTES = 4096
 
 
@@ -37,14 +40,25 @@ def stored_bytes(images: int, size: int) -> int:
 
 def write_database(path: Path, records: Iterable[bytes]) -> None:
     """Caffe reads in the order of the keys, which here is the order given."""
-    keyed = ((b"%08d" % index, record) for index, record in enumerate(records))
-    with _reporting(path), lmdb.open(str(path), lock=False, sync=False) as database:
-        for first in keyed:
-            batch = [first, *itertools.islice(keyed, BYTES_PER_COMMIT // (len(first[1]) + 64))]
-            used = (path / "data.mdb").stat().st_size
-            database.set_mapsize(used + 8 * BYTES_PER_COMMIT)
+    stream, written = iter(records), 0
+    with (
+        _reporting(path),
+        lmdb.open(str(path), lock=False, sync=False) as database,
+        (path / "data.mdb").open("r+b") as file,
+        ThreadPoolExecutor(1) as disk,
+    ):
+        flushing, room = disk.submit(lambda: None), 0
+        for first in stream:
+            batch = [first, *itertools.islice(stream, BYTES_PER_COMMIT // (len(first) + 64))]
+            if room < (needed := os.fstat(file.fileno()).st_size + 8 * (BYTES_PER_COMMIT + len(first))):
+                database.set_mapsize(room := 2 * needed)
             with database.begin(write=True) as transaction:
-                transaction.cursor().putmulti(batch, append=True)
+                keys = map(b"%08d".__mod__, range(written, written := written + len(batch)))
+                transaction.cursor().putmulti(zip(keys, batch, strict=True), append=True)
+            if flushing.done():  # the disk works alongside, so that little is left to wait for at the end
+                flushing.result()
+                flushing = disk.submit(os.fsync, file.fileno())
+        flushing.result()
         database.sync(True)
 
 
@@ -62,7 +76,7 @@ def read_database(path: Path, start: int = 0, count: int | None = None) -> Itera
     left = total - start if count is None else count
     while left > 0:
         with _opened(path) as database, database.begin() as transaction:
-            cursor, records, room = transaction.cursor(), list[bytes](), BYTES_PER_COMMIT // 4
+            cursor, records, room = transaction.cursor(), list[bytes](), BYTES_PER_READ
             cursor.set_key(key)
             while room > 0 and len(records) < min(left, 4096):
                 records.append(cursor.value())

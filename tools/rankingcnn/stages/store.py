@@ -1,7 +1,6 @@
 """One data set's LMDBs in a run: the pixels once, and labels for each question asked of them."""
 
 import csv
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import xxhash
 
 from agefaces.alignment import Aligner
 from agefaces.detections import Detections
@@ -29,7 +29,7 @@ from rankingcnn.nets import Feed
 INDEX_FILE = "images.csv"
 COLUMNS = ("image", "age", "split", "status", "subject", "sex", "race")
 PHASES = {TRAIN: "train", TEST: "val"}  # Caffe's TEST phase never sees our test images
-CHUNK = 16
+CHUNK = 16  # at most 257, for the sum of its pixels to fit in 16 bits
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def write_store(
     total = np.zeros((3, aligner.size, aligner.size), np.int64)
     statuses: dict[str, list[str]] = {split: [] for split in ("train", "val", "test")}
     members = {split: [record for record in records if record.split == split] for split in statuses}
-    digests = {split: hashlib.sha256() for split in statuses}
+    digests = {split: xxhash.xxh3_128() for split in statuses}
 
     def encode(chunk: list[Record]) -> tuple[list[bytes | str], np.ndarray]:
         """Each record's Datum or the reason why it has none, and the sum of their pixels."""

@@ -15,6 +15,7 @@ from rankingcnn.nets import head_of
 from rankingcnn.ranking import Rows
 
 CACHE_BYTES = 2.3e9  # 50 of the paper's rankers
+MANY_CROPS = 400
 NUMBERS_PER_BATCH = 2e8
 FEWEST_FOR_BFLOAT16 = 6  # for fewer crops, converting the weights costs more than it saves
 # bfloat16's error in a score, as a share of the sum of the head's terms without their signs.
@@ -78,11 +79,12 @@ class TorchScorer:
         return self._net.share({source: crops.to(dtype, memory_format=torch.channels_last)})
 
     def _load(self, name: str) -> list[Tensor]:
-        """Weights are kept from their second reading on, so that a single small job stays small."""
+        """Weights are kept only in a large job or from their second reading on, so that a small job stays small."""
         if name != self._latest[0]:
             path = self._folder / name
             tensors = self._cache.get(name) or self._net.tensors(fit_weights(read_weights(path), self.shapes, path))
-            if name in self._seen and (len(self._cache) + 1) * sum(t.nbytes for t in tensors) <= CACHE_BYTES:
+            wanted_again = name in self._seen or len(self._crops) >= MANY_CROPS
+            if wanted_again and (len(self._cache) + 1) * sum(t.nbytes for t in tensors) <= CACHE_BYTES:
                 self._cache[name] = tensors
             self._seen.add(name)
             self._latest = name, tensors
