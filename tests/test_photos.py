@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from agefaces.alignment import Aligner
+from agefaces.detectors import DETECTORS
 from agefaces.framing import WHOLE_HEAD, Eyes, Framing, cut_face
 from agefaces.images import Photo
 from support import cli, refusal, rows
@@ -61,13 +62,14 @@ def test_several_faces_are_resolved_by_the_data_set_or_skipped():
     assert aligner.labelled_face(path, 260 + 50j, False) == "no face found"
 
 
-def test_align_overwrites_nothing_of_the_users(faces, tmp_path):
+def test_align_overwrites_nothing_of_the_users(faces, tmp_path, monkeypatch):
+    monkeypatch.setitem(DETECTORS, "mediapipe", lambda _: [Eyes(10 + 16j, 20 + 16j)])
     photo = faces.parent / "drawn_30_00.png"
     assert "overwrite photos" in refusal("align", photo, "--out", faces.parent)
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/faces.csv").write_text("image,age\n")
     assert "did not write" in refusal("align", photo, "--out", "mine")
     for _ in range(2):
-        cli("align", photo, photo, "--out", "out", "--sheet")
+        cli("align", photo, photo, "--out", "out", "--sheet", "--no-cache")
     names = {"drawn_30_00.png", "drawn_30_00.2.png", "faces.csv", "sheet.jpg"}
     assert {path.name for path in Path("out").iterdir()} == names

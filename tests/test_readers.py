@@ -24,6 +24,7 @@ LAYOUTS = [
     ),
     ("utkface", {"part1/25_1_2_20170116174525125.jpg": ""}, (25, "", "female", "asian", "")),
     ("utkface", {"39_1_20170116174525125.jpg.chip.jpg": ""}, (39, "", "", "", "")),
+    ("fgnet", {"001A02.JPG": "", "ages.csv": "image,age,left_eye_x\n001A02.JPG,9,80"}, (2, "001", "", "", "")),
     ("fgnet", {"images/001a43b.JPG": ""}, (43, "001", "", "", "")),
     ("agedb", {"0_Ab_Cd_35_f.jpg": ""}, (35, "Ab_Cd", "female", "", "")),
     ("afad", {"AFAD-Full/31/112/1234-0.jpg": "", "AFAD-Full/README.md": ""}, (31, "1234", "female", "", "")),

@@ -123,3 +123,13 @@ def test_raw_photos_train_a_model_that_frames_new_ones_alike(tmp_path):
     assert read_json(tmp_path / "weights/default/model.json")["preprocessing"]["framing"]["eye_distance"] == 0.3
     predicted = rows(cli("predict", "weights/default", *(REAL / "fgnet" / row["image"] for row in tested)).stdout)
     assert [row["age"] for row in predicted] == [row["ranking_cnn"] for row in tested]
+
+
+def test_a_small_face_beside_a_large_one_gets_its_row(tmp_path):
+    photo, canvas = Image.open(PHOTO), Image.new("RGB", (1600, 1100), "grey")
+    canvas.paste(photo.resize((photo.width * 2, photo.height * 2)))
+    canvas.paste(photo.resize((photo.width // 2, photo.height // 2)), (1200, 500))
+    canvas.save("two.png")
+    cli("align", "two.png", "--out", "out", "--no-cache")
+    large, small = map(eyes_of, rows(tmp_path / "out/faces.csv"))
+    assert miss(large / 2, pupils_of(PHOTO)) < 0.15 and miss((small - (1200, 500)) * 2, pupils_of(PHOTO)) < 0.15

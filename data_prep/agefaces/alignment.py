@@ -41,6 +41,7 @@ class Aligner:
     framing: Framing | None  # None where it is unknown, so that only crops will do
     detector: DetectorName
     aligned: bool = False  # the user says that every file is a crop in this framing
+    knows_crops: bool = True  # if not, eyes are looked for even in a data set's crops
     detect: Callable[[Photo, DetectorName], list[Eyes]] = detect
 
     def faces(self, path: Path) -> list[Crop] | str:
@@ -63,12 +64,14 @@ class Aligner:
     def _crops(self, path: Path, choose: Callable[[Photo, list[Eyes]], list[Eyes]]) -> list[Crop] | str:
         try:
             photo = Photo(path)
-            own = known_framing(photo)
+            own = known_framing(photo) if self.knows_crops else None
             if self.aligned or (own and own == self.framing):
                 return [Crop(resize_face(photo.view().pixels, self.size), None)]
             if self.framing is None:
                 return CROPS_ONLY
-            faces = [own.eyes(photo.longer)] if own else self.detect(photo, self.detector)
+            if own:
+                return [Crop(cut_face(photo, own.eyes(photo.longer), self.framing, self.size), None)]
+            faces = self.detect(photo, self.detector)
             chosen = choose(photo, faces) if faces else []
             return [Crop(cut_face(photo, eyes, self.framing, self.size), eyes) for eyes in chosen] or NO_FACE
         except UnreadableImageError as reason:

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from agefaces.images import Pixels
@@ -15,30 +16,32 @@ COPY_DISTANCE = 0.1
 SEARCH_DISTANCE = 0.06  # among the lowest frequencies alone, where a copy differs far less
 LOW_FREQUENCIES = 4
 NEIGHBOURS = 12
-ROWS_AT_ONCE = 20_000
+ROWS_AT_ONCE = 5_000
 
 
 def thumbnail(grey: Pixels) -> Pixels:
     return np.asarray(cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA), np.uint8).ravel()
 
 
-def copy_groups(thumbnails: Pixels) -> Numbers:
-    """A number for each thumbnail, shared by the copies of one photo."""
+def copy_groups(thumbnails: Pixels, rows: Numbers) -> Numbers:
+    """A number for each of those rows, shared by the copies of one photo."""
     from scipy.spatial import KDTree
 
-    if not len(thumbnails):
+    if not len(rows):
         return np.empty(0, np.intp)
-    rows, copies = np.unique(thumbnails.view(f"V{SIDE**2}").ravel(), return_inverse=True)
-    distinct = rows.view(np.uint8).reshape(len(rows), -1)
+    # Equal thumbnails enter the tree once, since it cannot part them.
+    digests = np.fromiter((xxhash.xxh3_64_intdigest(thumbnails[row].data) for row in rows), np.uint64)
+    _, firsts, copies = np.unique(digests, return_index=True, return_inverse=True)
+    distinct = rows[firsts]
     parts = np.array_split(np.arange(len(distinct)), -(-len(distinct) // ROWS_AT_ONCE))
-    keys = np.concatenate([_key(_pattern(distinct[part])) for part in parts])
+    keys = np.concatenate([_key(_pattern(thumbnails[distinct[part]])) for part in parts], dtype=float)
     tree, links = KDTree(keys), []
     for part in parts:
-        near = tree.query(keys[part], NEIGHBOURS, distance_upper_bound=SEARCH_DISTANCE, workers=count_cores())[1]
+        _, near = tree.query(keys[part], NEIGHBOURS, distance_upper_bound=SEARCH_DISTANCE, workers=count_cores())
         pairs = np.stack([np.broadcast_to(part[:, None], near.shape), near])
         pairs = pairs[:, (pairs[1] < len(distinct)) & (pairs[0] != pairs[1])]
-        distances = np.linalg.norm(_pattern(distinct[pairs[0]]) - _pattern(distinct[pairs[1]]), axis=1)
-        links.append(pairs[:, distances <= COPY_DISTANCE])
+        one, other = (_pattern(thumbnails[distinct[side]]) for side in pairs)
+        links.append(pairs[:, np.linalg.norm(one - other, axis=1) <= COPY_DISTANCE])
     return connect(np.concatenate(links, axis=1), len(distinct))[copies]
 
 

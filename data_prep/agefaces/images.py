@@ -1,10 +1,10 @@
 """Finding and decoding image files."""
 
 import os
-from typing import NamedTuple
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from agefaces.duplicates import Numbers, connect
-from agefaces.records import Record
+from agefaces.records import SPLITS, Record
 
 FOLDS = 5
 VALIDATION_SHARE = 0.1
@@ -14,14 +14,13 @@ VALIDATION_SHARE = 0.1
 
 def related_groups(subjects: Sequence[str], copies: Numbers) -> Numbers:
     """A number per image, shared by all images that a person or a copy connects."""
-    first: dict[object, int] = {}
-    links = [
-        (index, first.setdefault(key, index))
-        for index, keys in enumerate(zip(subjects, copies.tolist(), strict=True))
-        for key in keys
-        if key != ""
-    ]
-    return connect(np.array(links, np.intp).reshape(-1, 2).T, len(subjects))
+    images, people = np.arange(len(subjects)), {"": -1}
+    persons = np.array([people.setdefault(subject, len(people)) for subject in subjects], np.intp)
+    links = []
+    for keys, members in ((persons, images[persons >= 0]), (copies, images)):
+        _, firsts, inverse = np.unique(keys[members], return_index=True, return_inverse=True)
+        links.append(np.stack([members, members[firsts][inverse]]))
+    return connect(np.concatenate(links, axis=1), len(subjects))
 
 
 def assign_splits(records: Sequence[Record], groups: Numbers, seed: int, fold: int | None) -> list[Record]:
@@ -48,7 +47,7 @@ def assign_splits(records: Sequence[Record], groups: Numbers, seed: int, fold: i
         places = shares(groups[free])
         least = np.sort(places)[:2].max()  # with few people, the first may be more than the share
         splits[free & (places <= max(VALIDATION_SHARE, least))] = "val"
-    return [replace(record, split=split) for record, split in zip(records, splits.tolist(), strict=True)]
+    return [replace(record, split=SPLITS[split]) for record, split in zip(records, splits, strict=True)]
 
 
 def count_leaks(records: Sequence[Record], groups: Numbers) -> int:

@@ -16,19 +16,21 @@ DECODED_SIDE = 100  # a JPEG that is decoded at less shifts too far against its 
 @dataclass(frozen=True)
 class Survey:
     statuses: list[str]  # "ok", or why the file cannot be read
+    rows: Numbers  # of each image's thumbnail; choosing among the images copies none
     thumbnails: Pixels
 
     def __add__(self, other: "Survey") -> "Survey":
-        return Survey(self.statuses + other.statuses, np.concatenate([self.thumbnails, other.thumbnails]))
+        rows = np.concatenate([self.rows, other.rows + len(self.thumbnails)])
+        return Survey(self.statuses + other.statuses, rows, np.concatenate([self.thumbnails, other.thumbnails]))
 
-    def only(self, rows: Sequence[int]) -> "Survey":
-        return Survey([self.statuses[row] for row in rows], self.thumbnails[list(rows)])
+    def only(self, chosen: Sequence[int]) -> "Survey":
+        return Survey([self.statuses[index] for index in chosen], self.rows[list(chosen)], self.thumbnails)
 
     def copies(self) -> Numbers:
         """A number per image, shared by the copies of one photo. An unreadable file equals only itself."""
         readable = np.array([status == OK for status in self.statuses], bool)
         numbers = -1 - np.arange(len(readable))
-        numbers[readable] = copy_groups(self.thumbnails[readable])
+        numbers[readable] = copy_groups(self.thumbnails, self.rows[readable])
         return numbers
 
 
@@ -39,7 +41,7 @@ def survey(records: Sequence[Record], advance: Callable[[float], None]) -> Surve
         if not isinstance(found, str):
             thumbnails[index] = found
         advance(1)
-    return Survey(statuses, thumbnails)
+    return Survey(statuses, np.arange(len(records)), thumbnails)
 
 
 def _look(record: Record) -> Pixels | str:

@@ -26,7 +26,8 @@ ANCHORS = np.array(
 EYE_OUTLINES = ([33, 160, 159, 158, 133, 153, 145, 144], [362, 385, 386, 387, 263, 373, 374, 380])
 HALVINGS = 3
 SMALLEST_FACE = 0.15  # of a window, for BlazeFace to see it
-SMALLEST_BESIDE_LARGEST = 1 / 3  # a smaller face is background, and is not searched for
+LARGEST_FACE = 0.55
+SMALLEST_BESIDE_LARGEST = 1 / 6  # a smaller face is background, and is not searched for
 LEAST_EYE_PIXELS = 8
 
 
@@ -42,6 +43,9 @@ def find_faces(pixels: Pixels) -> list[Eyes]:
 
     def look(window: float) -> None:
         for proposal in _proposals(pixels, window):
+            # A wider window has seen any large face whole, so here it is a piece of one, such as a forehead.
+            if window < longest and proposal.side > LARGEST_FACE * window:
+                continue
             if _is_new(proposal, faces) and (face := _confirm(pixels, proposal)) and _is_new(face, faces):
                 faces.append(face)
 

@@ -1,5 +1,6 @@
 """Data sets whose file names tell of the person, also when the user's own list names the files."""
 
+import sys
 from dataclasses import replace
 
 from agefaces.readers import afad, agedb, fgnet, morph, utkface
@@ -13,7 +14,7 @@ def with_name_facts(record: Record, with_age: bool) -> Record:
     for reader in NAMED:
         if named := reader.from_name(record.root, record.name):
             race = morph.RACES.get(record.race, record.race) if reader is morph else record.race
-            age, subject = named.age if with_age else record.age, record.subject or named.subject
+            age, subject = named.age if with_age else record.age, record.subject or sys.intern(named.subject)
             return replace(record, age=age, subject=subject, sex=record.sex or named.sex, race=race or named.race)
     return record
 

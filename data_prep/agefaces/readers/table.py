@@ -1,6 +1,7 @@
 """The user's own table, and MORPH II's."""
 
 import cmath
+import logging
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -17,6 +18,8 @@ from agefaces.readers.source import Source, file_name
 from agefaces.records import SPLITS, DataSet, Record, completed_years, spell_sex
 from agefaces.tables import SUFFIXES, NoHeaderError, Row, read_table
 
+log = logging.getLogger(__name__)
+
 ACCEPTS = "a CSV, TSV or xlsx table with the columns image and age, or image, birth_date and photo_date"
 COLUMNS = {
     "image": (
@@ -31,6 +34,7 @@ COLUMNS = {
     "race": ("ethnicity",),
     "split": (),
 }
+OUR_RESULTS = {"left_eye_x", "ranking_cnn"}  # estimates that were saved beside the photos are no labels
 BOX = ("box_x", "box_y", "box_width", "box_height")
 
 
@@ -42,6 +46,8 @@ def read(source: Source) -> DataSet | None:
         return None
     if len(tables) > 1:
         raise InputError(f"{source.path} holds several tables: {tables[0].name} and {tables[1].name}. Name one.")
+    if source.path.is_dir():
+        log.info("The labels come from %s.", tables[0])
     records = to_records(lambda: read_table(tables[0], ["image"], COLUMNS), tables[0].parent)
     layout, terms = origin(records, "table")
     if layout == morph.LAYOUT:
@@ -82,7 +88,7 @@ def _lists_ages(path: Path, named: bool) -> bool:
         first = next(read_table(path, ["image"], COLUMNS), None)
         if first is None and named:
             raise InputError(f"{path} has no rows below its header.")
-        return first is not None and (named or _has_age_columns(first))
+        return first is not None and (named or (_has_age_columns(first) and not OUR_RESULTS & first.cells.keys()))
     return False
 
 

@@ -101,7 +101,7 @@ def align_command(
         aligner = replace(aligner, size=chosen.image_size, detector=chosen.detector)
     with closing(Detections()) as detections:
         detect = detections.detect if cache else aligner.detect
-        aligner = replace(aligner, detector=detector or aligner.detector, detect=detect)
+        aligner = replace(aligner, detector=detector or aligner.detector, knows_crops=False, detect=detect)
         statuses = write_crops(photos, out, aligner, sheet, Terminal())
     faces = statuses.pop(OK, 0)
     failures = "".join(f"; {count:,} photo(s): {reason}" for reason, count in statuses.items())

@@ -109,7 +109,7 @@ def usable(data: DataSet, ages: tuple[int, int], watcher: Watcher) -> Selection:
     objections: dict[int | None, str] = {None: NO_AGE, **dict.fromkeys(range(ages[0], ages[1] + 1), "")}
     outside = "outside ages {}-{}".format(*ages)
     reasons = ["" if record.split == "test" else objections.get(record.age, outside) for record in data.records]
-    unseen = Survey([OK] * len(reasons), np.empty((len(reasons), 0), np.uint8))
+    unseen = Survey([OK] * len(reasons), np.arange(len(reasons)), np.empty(0, np.uint8))
     chosen = Selection(data.records, unseen, data.skipped).without(reasons)
     with watcher.task("Checking the images", len(chosen.records)) as advance:
         chosen = replace(chosen, seen=survey(chosen.records, advance))
