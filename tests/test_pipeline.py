@@ -41,7 +41,8 @@ def test_votes_equal_those_of_caffes_own_data_layer(finished, tmp_path):
         data_param {{ source: "{finished}/data/test" backend: LMDB batch_size: 102 }}
         transform_param {{ crop_size: 21 mean_file: "{finished}/model/mean.binaryproto" }} }}"""
     (tmp_path / "net").write_text(data + (TINY.parent / "net.prototxt").read_text().partition("\n")[2])
-    script = f"""nets = [caffe.Net('net', '{finished}/model/ranker_%d.caffemodel' % k, caffe.TEST) for k in {THRESHOLDS}]
+    script = f"""weights = ['{finished}/model/ranker_%d.caffemodel' % k for k in {THRESHOLDS}]
+nets = [caffe.Net('net', each, caffe.TEST) for each in weights]
 result = np.hstack([net.forward()['prob'] for net in nets]).tolist()"""
     older = np.array(pycaffe(script, tmp_path))
     ours = [[float(row[f"older_than_{k}"]) for k in THRESHOLDS] for row in rows(finished / "votes.csv")]

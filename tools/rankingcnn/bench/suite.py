@@ -80,7 +80,7 @@ def _processor() -> str:
 def _peak_gflops(device: Device, dtype: torch.dtype) -> float:
     side, best = 8192 if device.is_gpu else 2048, math.inf
     matrix = torch.randn(side, side, device=device.where).to(dtype)
-    for _ in range(5):
+    for _ in range(15):
         device.wait()
         started = time.perf_counter()
         torch.mm(matrix, matrix)

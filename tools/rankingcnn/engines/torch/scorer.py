@@ -14,7 +14,7 @@ from rankingcnn.formats.weights import Floats, fit_weights, read_weights
 from rankingcnn.nets import head_of
 from rankingcnn.ranking import Rows
 
-CACHE_BYTES = 2.3e9  # 50 of the paper's rankers
+CACHE_BYTES = 1.4e9  # with a chunk of crops beside it, the process stays under 4 GB
 MANY_CROPS = 400
 NUMBERS_PER_BATCH = 2e8
 FEWEST_FOR_BFLOAT16 = 6  # for fewer crops, converting the weights costs more than it saves
