@@ -20,7 +20,7 @@ NUMBERS_PER_BATCH = 2e8
 FEWEST_FOR_BFLOAT16 = 6  # for fewer crops, converting the weights costs more than it saves
 # bfloat16's error in a score, as a share of the sum of the head's terms without their signs.
 # docs/torch.md has the largest share that was measured.
-ERROR_SHARE = 2**-6
+ERROR_SHARE = 2**-4
 
 
 class TorchScorer:
