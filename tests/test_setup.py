@@ -29,7 +29,7 @@ def test_a_wrapper_runs_every_step_and_gets_the_gpu(faces, tmp_path, monkeypatch
     wrapper = script(
         tmp_path / "my wrapper",
         f"""echo "a container's banner"
-echo "$1 | $2 | $3 $4 | $(echo "$*" | tail -c 7)" >> {tmp_path}/calls
+echo "$1 | $2 | $3 $4 | $(echo "$*" | grep -o -e '-gpu 3')" >> {tmp_path}/calls
 cd "$2"; shift 2
 test "$2" = device_query && exit
 for word; do shift; case $word in -gpu|3) ;; *) set -- "$@" "$word";; esac; done
