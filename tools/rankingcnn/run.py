@@ -71,6 +71,11 @@ class Run:
     def detector(self) -> DetectorName:
         return self.settings.detector or self.recipe.detector
 
+    @property
+    def out(self) -> Path:
+        """Where the model is to be published."""
+        return self.settings.out or Path("weights", self.folder.resolve().name).resolve()
+
     def save(self) -> None:
         """Remember the settings. Steps call this once they have accepted them, so a typo is not kept."""
         document = RunFile(settings=self.settings, recipe=self.recipe, model=self.model)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agefaces.images import image_names
 from agefaces.records import DataSet, Record
+from agefaces.tables import SUFFIXES
 
 FromName = Callable[[Path, str], Record | None]  # takes the root and a file's path below it
 
@@ -27,7 +28,7 @@ class Source:
         found, level = [], [self.path]
         for _ in range(3):
             entries = sorted(entry for folder in level for entry in folder.iterdir() if entry.name[0] != ".")
-            found += [entry for entry in entries if entry.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".mat")]
+            found += [entry for entry in entries if entry.suffix.lower() in (*SUFFIXES, ".mat")]
             level = [entry for entry in entries if not entry.suffix and entry.is_dir()]
             if len(level) > MOST_BRANCHES:
                 break

@@ -2,7 +2,6 @@
 
 import json
 import logging
-from pathlib import Path
 
 import numpy as np
 
@@ -21,12 +20,11 @@ DESCRIBING = ("image", "age", "subject", "sex", "race")
 
 def cross_validate(run: Run, search: bool) -> None:
     folder, folds, rows = run.folder / CROSSVAL_FOLDER, [], []
-    model = run.settings.out or Path("weights", run.folder.resolve().name).resolve()
     for name in (METRICS_FILE, PREDICTIONS_FILE):  # they only sum up the folds, which may now change
         (folder / name).unlink(missing_ok=True)
     for fold in range(FOLDS):
         log.info("Fold %d of 0-%d.", fold, FOLDS - 1)
-        own = {"fold": fold, "out": model.with_name(f"{model.name}-fold_{fold}")}
+        own = {"fold": fold, "out": run.out.with_name(f"{run.out.name}-fold_{fold}")}
         with open_run(folder / f"fold_{fold}", run.settings.model_dump() | own, run.watcher) as part:
             folds.append(evaluate(part, search))
         run.save()

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def finetune(run: Run, data: Prepared) -> Model:
-    out = run.settings.out or Path("weights", run.folder.resolve().name).resolve()
+    out = run.out
     _check_destination(run, out)
     thresholds = label_thresholds(run, data)
     base = pretrain(run, data, len(thresholds))
