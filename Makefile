@@ -26,7 +26,7 @@ help:
 	@echo "make evaluate    predictions, metrics and the report"
 	@echo "Also: prepare, crossval, bench, setup, doctor, install, test, lint. See docs/commands.md."
 
-demo pretrain finetune evaluate crossval: .venv/has-base
+demo pretrain finetune evaluate crossval compare: .venv/has-base
 	@$(BIN)/rankingcnn $@ $(OPTIONS) $(ARGS)
 
 prepare: .venv/has-base

@@ -112,7 +112,8 @@ def test_a_cpu_build_of_torch_is_taken_where_there_is_one(monkeypatch, own, make
         calls.append(arguments)
         return subprocess.CompletedProcess([], 0, makers if torch_setup.CPU_INDEX in arguments else own)
 
-    monkeypatch.setattr(torch_setup, "_pip", pip)
+    monkeypatch.setattr(torch_setup, "pip", pip)
+    monkeypatch.setattr("rankingcnn.extras.pip", pip)
     torch_setup.install_torch(with_cuda)
     assert calls[-1] == ("install", *expected)
 

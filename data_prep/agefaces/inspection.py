@@ -2,13 +2,13 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from agefaces.images import OK
-from agefaces.records import NO_AGE, DataSet, Record
+from agefaces.records import NO_AGE, DataSet
 from agefaces.splits import count_leaks, related_groups
 from agefaces.survey import Survey
 
@@ -57,15 +57,15 @@ def inspect(data: DataSet, seen: Survey) -> Inspection:
         skipped={reason: len(names) for reason, names in skipped.items()},
         examples={reason: names[:EXAMPLES] for reason, names in skipped.items()},
         ages=dict(sorted(Counter(record.age for record in records if record.age is not None).items())),
-        sex_by_age=_sex_by_age(records),
+        sex_by_age=sex_by_age((record.sex, record.age or 0) for record in records),
         splits=dict(Counter(record.split for record in records if record.split)),
         leaks=count_leaks(records, related_groups([record.subject for record in records], copies)),
     )
 
 
-def _sex_by_age(records: Sequence[Record]) -> dict[str, dict[str, int]]:
+def sex_by_age(people: Iterable[tuple[str, int]]) -> dict[str, dict[str, int]]:
     table: dict[str, dict[str, int]] = {}
-    for (sex, age), count in sorted(Counter((r.sex or "not given", r.age or 0) for r in records).items()):
+    for (sex, age), count in sorted(Counter((sex or "not given", age) for sex, age in people).items()):
         band = next(name for name, end in BANDS.items() if age < end)
         table.setdefault(sex, dict.fromkeys(BANDS, 0))[band] += count
     return table

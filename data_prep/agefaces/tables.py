@@ -36,6 +36,7 @@ class Row:
     table: Path
     line: int
     cells: dict[str, str]  # by column name in lower case, with _ between its words
+    titles: Mapping[str, str]  # those names as the header spells them
 
     def text(self, column: str) -> str:
         """A cell, or the empty string where it is absent or spelled as missing."""
@@ -48,7 +49,7 @@ class Row:
         """A cell with a decimal point or comma; NaN where it is blank."""
         cell = self.text(column).replace("\N{MINUS SIGN}", "-")
         if cell and not NUMBER.fullmatch(cell):
-            raise self.error(f"{column} is {cell!r}, which is not a number")
+            raise self.error(f"{self.titles.get(column, column)} is {cell!r}, which is not a number")
         return float(cell.replace(",", ".")) if cell else math.nan
 
     def error(self, problem: str) -> InputError:
@@ -152,8 +153,9 @@ def _header(path: Path, cells: list[str], aliases: Aliases) -> list[str]:
 
 def _rows(path: Path, titles: list[str], aliases: Aliases, lines: Lines) -> Iterator[Row]:
     header = _header(path, titles, aliases)
+    spelled = dict(zip(header, titles, strict=True))
     for line, cells in lines:
-        row = Row(path, line, dict(itertools.zip_longest(header, cells[: len(header)], fillvalue="")))
+        row = Row(path, line, dict(itertools.zip_longest(header, cells[: len(header)], fillvalue="")), spelled)
         if cells == [BAD_QUOTE]:
             raise row.error("a quote is never closed, or text follows it")
         if any(cells[len(header) :]):

@@ -6,7 +6,7 @@ from rankingcnn.formats.databases import Planes
 from rankingcnn.formats.weights import Floats
 from rankingcnn.recipe import Crops
 
-CROPS_PER_FACE = {"centre": 1, "ten": 10}
+CROPS_PER_FACE = {"centre": 1, "mirror": 2, "ten": 10}
 
 
 def crop_faces(faces: Planes, mean: Floats, size: int, protocol: Crops) -> Floats:
@@ -22,8 +22,8 @@ def crop_faces(faces: Planes, mean: Floats, size: int, protocol: Crops) -> Float
     for index, (top, left) in enumerate(corners):
         window = np.s_[..., top : top + size, left : left + size]
         np.subtract(faces[window], mean[window], out=crops[:, index])
-    if protocol == "ten":
-        crops[:, 5:] = crops[:, :5, ..., ::-1]
+    if protocol != "centre":
+        crops[:, len(corners) :] = crops[:, : len(corners), ..., ::-1]
     return crops.reshape(-1, *crops.shape[2:])
 
 

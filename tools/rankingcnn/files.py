@@ -1,12 +1,14 @@
 """Writing files so that a kill never leaves half of one under its final name."""
 
 import hashlib
+import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -17,13 +19,23 @@ Document = TypeVar("Document", bound=BaseModel)
 MAX_TEXT_BYTES = 10_000_000
 
 
-def write_whole(path: Path, content: bytes | str) -> None:
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
     partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)  # on a full disk, its room is wanted
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def write_whole(path: Path, content: bytes | str) -> None:
+    with writing(path) as file:
         file.write(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
 
 
 @contextmanager
@@ -86,8 +98,37 @@ def read_document(path: Path, kind: type[Document]) -> Document:
         return kind.model_validate_json(read_text(path))
 
 
+def read_versioned(path: Path, kind: type[Document], newest: int) -> Document:
+    with suppress(ValueError, TypeError, KeyError, RecursionError):  # the full check below reports these
+        if (version := json.loads(read_text(path))["format_version"]) > newest:
+            raise InputError(f"{path.parent} has format version {version}, which needs a newer rankingcnn.")
+    return read_document(path, kind)
+
+
+def write_json(path: Path, document: Mapping[str, Any]) -> None:
+    write_whole(path, json.dumps(document, indent=2) + "\n")
+
+
 def write_document(path: Path, document: BaseModel) -> None:
     write_whole(path, document.model_dump_json(indent=2) + "\n")
+
+
+def cached_arrays(path: Path, key: str, compute: Callable[[], Mapping[str, Any]]) -> dict[str, Any]:
+    """The arrays that were saved under this key, or else new ones."""
+    import numpy as np
+
+    with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(path) as saved:
+        if saved["key"] == key:
+            return _plain({name: saved[name] for name in saved if name != "key"})
+    arrays = {name: np.asarray(value) for name, value in compute().items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with writing(path) as file:
+        np.savez(file, allow_pickle=False, key=key, **arrays)
+    return _plain(arrays)
+
+
+def _plain(arrays: dict[str, Any]) -> dict[str, Any]:
+    return {name: array if array.ndim else array.item() for name, array in arrays.items()}
 
 
 def require_space(folder: Path, needed: float, purpose: str) -> None:

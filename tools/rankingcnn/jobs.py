@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from rankingcnn.augmentation import Augmentation
 from rankingcnn.errors import InputError, RunError
 from rankingcnn.files import read_document, sha256, unused_name, write_document, write_whole
 from rankingcnn.formats.prototxt import to_text
@@ -22,6 +23,10 @@ LOG_FILE = "train.log"
 WEIGHTS_FILE = "weights.caffemodel"
 RECORD_FILE = "job.json"
 SUPERSEDED = "superseded"
+
+
+class DivergenceError(RunError):
+    """The learning rate was too high."""
 
 
 class JobRecord(BaseModel):
@@ -57,7 +62,7 @@ def claim_folders(run_folder: Path, wanted: Iterable[tuple[Path, str]]) -> None:
             folder.rename(unused_name(place) if place.exists() else place)
             shelved += 1
         shutil.rmtree(folder, ignore_errors=True)
-        folder.parent.mkdir(exist_ok=True)
+        folder.parent.mkdir(parents=True, exist_ok=True)
         if (earlier := shelf / f"{folder.name}-{fingerprint[:16]}").exists():
             earlier.rename(folder)
             restored += 1
@@ -81,6 +86,7 @@ class Job:
     solver: Message
     start: str | None  # the weights to clone
     fingerprint: str
+    augment: Augmentation | None = None
 
     @property
     def iterations(self) -> int:
@@ -89,6 +95,11 @@ class Job:
     @property
     def log(self) -> Path:
         return self.folder / LOG_FILE
+
+    def is_finished(self) -> bool:
+        """By its record alone. `finished_record` also checks the weights."""
+        record = read_record(self.folder)
+        return bool(record and record.sha256 and record.fingerprint == self.fingerprint)
 
     def snapshot(self, iteration: int, suffix: str = ".caffemodel") -> Path:
         return self.folder / f"{SNAPSHOT_PREFIX}_iter_{iteration}{suffix}"
@@ -125,7 +136,7 @@ class Job:
         try:
             fit_weights(read_weights(final), shapes, final)
         except InputError as damage:
-            raise self.failure(str(damage).rstrip(".")) from None
+            raise self.failure(str(damage).rstrip("."), DivergenceError if "NaN" in str(damage) else RunError) from None
         record = JobRecord(
             fingerprint=self.fingerprint, sha256=sha256(final), engine=engine, iterations=self.iterations
         )
@@ -134,11 +145,12 @@ class Job:
         self._drop_snapshot(self.iterations)
         self.prune_snapshots(keep=0)
 
-    def failure(self, cause: str) -> RunError:
-        return RunError(f"Training {self.title} failed: {cause}. The log is {self.log}")
+    def failure(self, cause: str, kind: type[RunError] = RunError) -> RunError:
+        return kind(f"Training {self.title} failed: {cause}. The log is {self.log}")
 
     def divergence(self, iteration: int) -> RunError:
-        return self.failure(f"the loss became NaN or infinite by iteration {iteration}; lower the recipe's base_lr")
+        cause = f"the loss became NaN or infinite by iteration {iteration}; lower the recipe's base_lr"
+        return self.failure(cause, DivergenceError)
 
     def _snapshot_iterations(self) -> list[int]:
         numbers = (path.stem.rpartition("_")[2] for path in self.folder.glob(f"{SNAPSHOT_PREFIX}_iter_*.caffemodel"))

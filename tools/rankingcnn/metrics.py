@@ -3,25 +3,41 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rankingcnn.ranking import Reals, Rows, Votes
 
 CS_LEVELS = range(11)
 
 
-def summarise_errors(estimates: Reals, ages: Reals) -> dict[str, Any]:
+def summarise_errors(estimates: Reals, ages: Reals, weights: Reals | None = None) -> dict[str, Any]:
     """MAE, bias, and CS(L), the share of errors of at most L years.
 
     >>> summary = summarise_errors(np.array([20.0, 33]), np.array([21.0, 30]))
     >>> summary["n"], summary["mae"], summary["bias"], summary["cs"][:4]
     (2, 2.0, 1.0, [0.0, 0.5, 0.5, 1.0])
     """
+
+    def mean(values: NDArray[Any]) -> float | None:
+        return float(np.average(values, weights=weights)) if len(values) else None
+
     errors = estimates - ages
+    sizes = np.abs(errors).round(9)  # 25.1 - 20.1 is a little over 5 in binary
+    cumulative = [mean(sizes <= level) for level in CS_LEVELS]
+    return {"n": len(errors), "mae": mean(np.abs(errors)), "bias": mean(errors), "cs": cumulative}
+
+
+def interval_coverage(low: Reals, high: Reals, ages: Reals) -> dict[str, dict[str, float]]:
+    """How often an interval holds the age, and how wide it is: over all images, and by decade of the true age.
+
+    >>> interval_coverage(np.array([20.0, 20]), np.array([24.0, 30]), np.array([25.0, 30]))["all"]
+    {'n': 2, 'covered': 0.5, 'width': 7.0}
+    """
+    bands = {f"{start:.0f}-{start + 9:.0f}": ages // 10 * 10 == start for start in np.unique(ages // 10 * 10)}
+    inside = (low <= ages) & (ages <= high)
     return {
-        "n": len(errors),
-        "mae": float(np.abs(errors).mean()),
-        "bias": float(errors.mean()),
-        "cs": [float((np.abs(errors) <= level).mean()) for level in CS_LEVELS],
+        name: {"n": int(rows.sum()), "covered": float(inside[rows].mean()), "width": float((high - low)[rows].mean())}
+        for name, rows in {"all": np.ones(len(ages), bool), **bands}.items()
     }
 
 

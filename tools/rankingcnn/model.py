@@ -1,25 +1,25 @@
 """A model folder: the deploy net, the mean, a caffemodel per threshold, and model.json."""
 
-import json
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Final, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
 from agefaces.alignment import Aligner
 from agefaces.detectors import DETECTORS, DetectorName
 from agefaces.framing import Framing
+from rankingcnn.calibration import Calibration
 from rankingcnn.errors import InputError
-from rankingcnn.files import fingerprint, read_document, read_text, sha256
+from rankingcnn.files import fingerprint, read_text, read_versioned, sha256
 from rankingcnn.formats.weights import read_mean
-from rankingcnn.nets import parse_ranker
-from rankingcnn.recipe import MAX_IMAGE_SIZE, Crops
+from rankingcnn.nets import head_of, parse_deploy
+from rankingcnn.recipe import MAX_IMAGE_SIZE, Age, Crops, HeadKind
 
-FORMAT_VERSION = 1
+FORMAT_VERSION: Final = 2
 CARD_FILE = "model.json"
 DEPLOY_FILE = "deploy.prototxt"
 MEAN_FILE = "mean.binaryproto"
+NET_FILE = "net.caffemodel"  # where one net answers for all ages
 
 
 def ranker_file(threshold: int) -> str:
@@ -37,9 +37,11 @@ class Preprocessing(BaseModel):
 
 
 class ModelCard(BaseModel):
-    format_version: Literal[1] = 1
-    ages: tuple[int, int]
-    thresholds: list[int] = Field(min_length=1)
+    format_version: Literal[1, 2] = FORMAT_VERSION
+    ages: tuple[Age, Age]
+    head: HeadKind = "separate"
+    thresholds: list[int]
+    classes: list[tuple[Age, Age]] = []  # the first and last age of each, where the head is a softmax
     preprocessing: Preprocessing
     sha256: dict[str, str]
     recipe: str
@@ -49,31 +51,47 @@ class ModelCard(BaseModel):
     training: dict[str, Any]
     data: dict[str, Any]
     accuracy: dict[str, Any] | None = None
+    calibration: Calibration | None = None
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         if self.thresholds != sorted({k for k in self.thresholds if self.ages[0] <= k < self.ages[1]}):
             raise ValueError(f"the thresholds {self.thresholds} must rise within the ages {self.ages}")
-        if set(self.sha256) != {DEPLOY_FILE, MEAN_FILE, *map(ranker_file, self.thresholds)}:
+        if (not self.thresholds, bool(self.classes)) != (self.head == "classes",) * 2 or self.ages[0] >= self.ages[1]:
+            raise ValueError("a model needs rising ages, and either thresholds or classes")
+        nets = map(ranker_file, self.thresholds) if self.head == "separate" else [NET_FILE]
+        if set(self.sha256) != {DEPLOY_FILE, MEAN_FILE, *nets}:
             raise ValueError("sha256 must list the deploy net, the mean and each ranker, and nothing else")
         if self.preprocessing.crop_size > self.preprocessing.image_size:
             raise ValueError("crop_size is larger than image_size")
         return self
 
     @property
+    def constant_guess(self) -> float:
+        """The training median or, where that is unknown, the middle of the ages."""
+        median = self.data.get("median_age")
+        return median if isinstance(median, int | float) else sum(self.ages) / 2
+
+    @property
     def identity(self) -> str:
         """The same for two models that give the same answers."""
-        return fingerprint(self.ages, sorted(self.sha256.items()), self.preprocessing.model_dump())
+        return fingerprint(self.ages, sorted(self.sha256.items()), self.preprocessing.model_dump(), *self.classes)
+
+
+def require_inside(folder: Path, name: str) -> None:
+    """A stranger's model must not make us read other files of this machine."""
+    if not (folder / name).is_file():
+        raise InputError(f"The model in {folder} lacks {name}.")
+    if not (folder / name).resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"{folder / name} is a link that leaves the model's folder. Copy the file into the folder.")
 
 
 def read_card(folder: Path) -> ModelCard:
     path = folder / CARD_FILE
     if not path.is_file():
         raise InputError(f"{folder} is not a model folder: it has no {CARD_FILE}. `finetune` makes one.")
-    with suppress(ValueError, TypeError, KeyError, RecursionError):  # the full check below reports these
-        if (version := json.loads(read_text(path))["format_version"]) > FORMAT_VERSION:
-            raise InputError(f"{folder} has format version {version}, which needs a newer rankingcnn.")
-    return read_document(path, ModelCard)
+    require_inside(folder, CARD_FILE)
+    return read_versioned(path, ModelCard, FORMAT_VERSION)
 
 
 class Model:
@@ -81,9 +99,12 @@ class Model:
         self.folder, self.card = folder, read_card(folder)
         self._verified: set[str] = set()
         for name in self.card.sha256:
-            if not (folder / name).is_file():
-                raise InputError(f"The model in {folder} lacks {name}.")
-        self.deploy = parse_ranker(read_text(self.verified(DEPLOY_FILE)), folder / DEPLOY_FILE)
+            require_inside(folder, name)
+        separate = self.card.head == "separate"
+        self.deploy = parse_deploy(read_text(self.verified(DEPLOY_FILE)), folder / DEPLOY_FILE, binary=separate)
+        outputs = head_of(self.deploy).inner_product_param.num_output
+        if not separate and outputs != len(self.card.thresholds or self.card.classes):
+            raise InputError(f"In {folder}, the net's {outputs} outputs are not those that {CARD_FILE} lists.")
         self.mean = read_mean(self.verified(MEAN_FILE))
         image, crop = self.card.preprocessing.image_size, self.card.preprocessing.crop_size
         inputs = [shape.dim[1:] for shape in self.deploy.layer[0].input_param.shape]

@@ -47,7 +47,7 @@ def margin(scores: NDArray[np.floating]) -> Reals:
 
 
 def yes_probability(margins: Reals) -> Reals:
-    """The mean probability of "older" over each image's crops, from margins as (images, crops).
+    """The mean probability of "older" over each image's crops, from margins as (images, crops, ...).
 
     Above one half is a yes; for one crop that is eq. 2's f(x) > 0.
 

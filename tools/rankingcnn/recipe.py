@@ -2,29 +2,38 @@
 
 import tomllib
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from agefaces.detectors import DetectorName
+from agefaces.records import MAX_AGE
+from rankingcnn.augmentation import Augmentation
 from rankingcnn.errors import InputError
 from rankingcnn.files import read_text, validating
 from rankingcnn.formats.prototxt import parse_solver
-from rankingcnn.nets import parse_ranker
+from rankingcnn.formats.schema import Message
+from rankingcnn.heads import Head
+from rankingcnn.nets import deploy_net, freeze, parse_deploy
 from rankingcnn.solvers import check_solver
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the folder inside the package; a checkout has it at the top.
 BUILT_IN = (_PACKAGE if (_PACKAGE / "solvers").is_dir() else _PACKAGE.parents[1]) / "solvers"
 MAX_IMAGE_SIZE = 1024
+MAX_EXTENSIONS = 20
+FILE_KEYS = ("net", "base_solver", "ranker_solver")
+PAPER_AGES = (16, 66)
 
-Crops = Literal["centre", "ten"]
+Crops = Literal["centre", "mirror", "ten"]
+HeadKind = Literal["separate", "shared", "classes"]
+Age = Annotated[int, Field(ge=0, le=MAX_AGE)]
 
 
 class Recipe(BaseModel):
     """A checked recipe. It holds the text of the files that it names, so a run can keep all of it."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     name: str
     net: str
@@ -39,9 +48,33 @@ class Recipe(BaseModel):
     min_ranker_passes: float = Field(default=1, ge=0, le=1e6)
     engine: Literal["caffe", "torch"] = "torch"
     precision: Literal["float32", "bfloat16"] = "float32"
+    ages: tuple[Age, Age] = PAPER_AGES
+    head: HeadKind = "separate"
+    head_name: str | None = None
+    classes: list[tuple[Age, Age]] | None = Field(default=None, min_length=2)
+    soft_years: float = Field(default=0, ge=0)
+    backbone: str | None = None
+    frozen_until: str | None = None
+    mean: tuple[float, float, float] | None = None
+    augment: Augmentation | None = None
+
+    @property
+    def groups(self) -> list[tuple[int, int]]:
+        """The first and last age of each class. The default is DEX's."""
+        return self.classes or [(age, age) for age in range(101)]
+
+    def deploy(self, head: Head | None = None) -> Message:
+        net = deploy_net(self.net, self.crop_size, head, self.head_name)
+        if self.frozen_until:
+            freeze(net, self.frozen_until)
+        return net
 
     @model_validator(mode="after")
-    def _crop_fits(self) -> Self:
+    def _is_coherent(self) -> Self:
+        if [age for first, last in self.groups for age in range(first, last + 1)] != list(
+            range(self.groups[0][0], self.groups[-1][1] + 1)
+        ):
+            raise ValueError(f"the classes {self.classes} must follow one another without a gap")
         if self.crop_size > self.image_size:
             raise ValueError(f"crop_size {self.crop_size} is larger than image_size {self.image_size}")
         return self
@@ -60,20 +93,34 @@ def locate_recipe(name_or_path: str) -> str:
 def load_recipe(name_or_path: str) -> Recipe:
     located = Path(locate_recipe(name_or_path))
     path = located if located.is_absolute() else BUILT_IN / f"{located}.toml"
-    try:
-        fields = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not a recipe in TOML: {error}.") from None
     with validating(path):
-        recipe = Recipe.model_validate({"name": path.stem, **fields})
+        recipe = Recipe.model_validate({"name": path.stem, **_fields(path, depth=0)})
     texts = {}
-    for key in ("net", "base_solver", "ranker_solver"):
-        # A recipe that was copied elsewhere still finds the built-in files that it names.
-        places = [folder / fields[key] for folder in (path.parent, BUILT_IN)]
-        file = next(filter(Path.is_file, places), places[0])
-        texts[key] = read_text(file)
+    for key in FILE_KEYS:
+        texts[key] = read_text(file := Path(getattr(recipe, key)))
         if key == "net":
-            parse_ranker(texts[key], file)
+            parse_deploy(texts[key], file, binary=recipe.head == "separate")
         else:
             check_solver(parse_solver(texts[key], file), file)
     return recipe.model_copy(update=texts)
+
+
+def _fields(path: Path, depth: int) -> dict[str, Any]:
+    """The file's keys over those of the recipe that it extends, with its files as whole paths."""
+    try:
+        fields = tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not a recipe in TOML: {error}.") from None
+
+    def find(name: str) -> Path:
+        # A recipe that was copied elsewhere still finds the built-in files that it names.
+        places = [place for folder in (path.parent, BUILT_IN) if (place := folder / name) != path]
+        return next(filter(Path.is_file, places), path.parent / name)
+
+    files = [*FILE_KEYS, *["backbone"] * str(fields.get("backbone")).endswith(".safetensors")]
+    fields |= {key: str(find(fields[key])) for key in files if isinstance(fields.get(key), str)}
+    if (parent := fields.pop("extends", None)) is None:
+        return fields
+    if depth == MAX_EXTENSIONS:
+        raise InputError(f"{path} extends itself.")
+    return _fields(find(f"{str(parent).removesuffix('.toml')}.toml"), depth + 1) | fields

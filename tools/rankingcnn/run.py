@@ -1,11 +1,13 @@
 """A run folder: its lock, and the settings that it remembers from one step to the next."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
-from typing import Literal
+from typing import Final, Literal
 
 import filelock
 from pydantic import BaseModel, ConfigDict
@@ -13,12 +15,19 @@ from pydantic import BaseModel, ConfigDict
 from agefaces.detectors import DetectorName
 from rankingcnn.engines import Engine, choose_engine
 from rankingcnn.errors import InputError, RunError
-from rankingcnn.files import read_document, write_document
+from rankingcnn.files import read_versioned, write_document
 from rankingcnn.recipe import Recipe, load_recipe, locate_recipe
 from rankingcnn.watcher import Watcher
 
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION: Final = 2
 RUN_FILE = "run.json"
 LOCK_FILE = ".lock"
+OWN_NAMES = (
+    *("data", "drawn", "backbone", "base", "rankers", "probes", "baselines", "cache", "crossval", "systems"),
+    *("predictions.csv", "votes.csv", "metrics.json", "comparison.json", "report.html", "exhibits", "faces.csv"),
+)
 
 
 class Settings(BaseModel):
@@ -40,6 +49,8 @@ class Settings(BaseModel):
     base_iterations: int | None = None
     rankers: int | None = None
     ranker_iterations: int | None = None
+    guided: bool = False
+    baseline_iterations: int | None = None
     out: Path | None = None
     engine: str = "auto"
     gpu: str = "auto"
@@ -47,7 +58,8 @@ class Settings(BaseModel):
 
 
 class RunFile(BaseModel):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = FORMAT_VERSION
+    release: str = "0.1.0"  # whose built-in recipe the run took; the first did not say
     settings: Settings
     recipe: Recipe
     model: Path | None = None  # where the rankers were last published
@@ -58,6 +70,7 @@ class Run:
     folder: Path
     settings: Settings
     recipe: Recipe
+    release: str
     model: Path | None
     told: frozenset[str]  # the settings that this command gave
     watcher: Watcher
@@ -78,16 +91,19 @@ class Run:
 
     def save(self) -> None:
         """Remember the settings. Steps call this once they have accepted them, so a typo is not kept."""
-        document = RunFile(settings=self.settings, recipe=self.recipe, model=self.model)
+        document = RunFile(release=self.release, settings=self.settings, recipe=self.recipe, model=self.model)
         write_document(self.folder / RUN_FILE, document)
+
+
+def read_run(folder: Path) -> RunFile:
+    return read_versioned(folder / RUN_FILE, RunFile, FORMAT_VERSION)
 
 
 @contextmanager
 def open_run(folder: Path, options: Mapping[str, object], watcher: Watcher) -> Iterator[Run]:
     """Lock a run, new or old, and lay `options` over the settings that it remembers."""
     if folder.exists() and not any((folder / name).exists() for name in (RUN_FILE, LOCK_FILE)):
-        own_names = ("data", "drawn", "base", "rankers", "crossval", "predictions.csv", "metrics.json", "report.html")
-        if folder.is_file() or any((folder / name).exists() for name in own_names):
+        if folder.is_file() or any((folder / name).exists() for name in OWN_NAMES):
             raise InputError(f"{folder} is not a run, and a run would overwrite what is in it. Name another.")
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / LOCK_FILE)
@@ -96,19 +112,23 @@ def open_run(folder: Path, options: Mapping[str, object], watcher: Watcher) -> I
     except filelock.Timeout:
         raise RunError(f"Another command is working on {folder}. Wait for it, or name another run.") from None
     try:
-        saved = read_document(folder / RUN_FILE, RunFile) if (folder / RUN_FILE).exists() else None
+        saved = read_run(folder) if (folder / RUN_FILE).exists() else None
         settings = Settings.model_validate({**(saved.settings.model_dump() if saved else {}), **options})
-        recipe = _recipe(settings, saved, "recipe" in options)
-        yield Run(folder, settings, recipe, saved.model if saved else None, frozenset(options), watcher)
+        recipe, release = _recipe(settings, saved, "recipe" in options)
+        yield Run(folder, settings, recipe, release, saved.model if saved else None, frozenset(options), watcher)
     finally:
         lock.release()
 
 
-def _recipe(settings: Settings, saved: RunFile | None, told: bool) -> Recipe:
-    if settings.recipe is None:
-        return load_recipe("paper" if settings.data else "demo")
-    file = Path(settings.recipe)
-    if saved and not told and file.is_absolute() and not file.exists():
-        return saved.recipe
-    settings.recipe = locate_recipe(settings.recipe)
-    return load_recipe(settings.recipe)
+def _recipe(settings: Settings, saved: RunFile | None, told: bool) -> tuple[Recipe, str]:
+    name = settings.recipe or ("paper" if settings.data else "demo")
+    if saved and not told and Path(name).is_absolute() and not Path(name).exists():
+        return saved.recipe, saved.release
+    recipe, release = load_recipe(name := locate_recipe(name)), version("rankingcnn")
+    settings.recipe = settings.recipe and name
+    # An upgrade must not make a run train again because a built-in recipe has changed.
+    same_name = saved and saved.recipe.name == name and saved.settings.recipe in (None, name)
+    if saved and same_name and saved.release != release and saved.recipe != recipe:
+        log.info("This run keeps the %s recipe of release %s. A new run takes today's.", name, saved.release)
+        return saved.recipe, saved.release
+    return recipe, release

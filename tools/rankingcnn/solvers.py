@@ -8,7 +8,7 @@ from rankingcnn.formats.schema import Message
 
 NET_FILE = "net.prototxt"
 SNAPSHOT_PREFIX = "snapshot"
-POLICIES = ("fixed", "step", "exp", "inv", "multistep", "poly", "sigmoid")
+POLICIES = ("fixed", "step", "exp", "inv", "multistep", "poly", "sigmoid", "one_cycle")
 
 
 def check_solver(solver: Message, source: object) -> None:
@@ -18,6 +18,11 @@ def check_solver(solver: Message, source: object) -> None:
     for name in counts:
         if getattr(solver, name) < 1:
             raise InputError(f"{source}: {name} is {getattr(solver, name)}, but must be at least 1.")
+
+
+def beyond_caffe(solver: Message) -> str | None:
+    """What only the torch engine has of this solver."""
+    return next((name for name in (solver.type, solver.lr_policy) if name in ("AdamW", "one_cycle")), None)
 
 
 def job_solver(text: str, seed: int, iterations: int | None, passes: float, batches: tuple[float, float]) -> Message:

@@ -11,8 +11,13 @@ from rankingcnn.crops import CROPS_PER_FACE, crop_faces, faces_per_chunk
 from rankingcnn.engines import Scorer
 from rankingcnn.errors import RunError
 from rankingcnn.formats.databases import Planes
-from rankingcnn.model import Model, ranker_file
+from rankingcnn.formats.weights import Floats
+from rankingcnn.heads import class_probabilities, read_classes
+from rankingcnn.model import NET_FILE, Model, ModelCard, ranker_file
 from rankingcnn.ranking import Reals, Rows, ages_from_ranks, margin, search_ranks, yes_probability
+from rankingcnn.recipe import Crops
+
+FACES_FOR_ONE_NET = 128
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,10 @@ def estimate_ages(
 ) -> Estimates:
     """Faces go through in chunks, each cropped once for all rankers. `advance` counts faces."""
     sizes, thresholds = model.card.preprocessing, model.card.thresholds
+    if model.card.head != "separate":
+        weights = model.verified(NET_FILE).name
+        scores = net_scores(scorer, weights, faces, model.mean, sizes.crop_size, sizes.test_crops, advance)
+        return _from_one_net(model.card, scores) if len(scores) else Estimates(np.empty(0), np.empty((0, 0)))
     parts = [np.empty((0, len(thresholds)))]
     ranks = [np.empty(0, np.intp)]
     for chunk in chunks(faces, faces_per_chunk(sizes.crop_size, sizes.test_crops)):
@@ -41,6 +50,35 @@ def estimate_ages(
             ranks.append((ballot.older > 0.5).sum(axis=1))
         parts.append(ballot.older)
     return Estimates(ages_from_ranks(np.concatenate(ranks), thresholds, *model.card.ages), np.concatenate(parts))
+
+
+def net_scores(
+    scorer: Scorer,
+    weights: str,
+    faces: Iterable[Planes],
+    mean: Floats,
+    size: int,
+    protocol: Crops,
+    advance: Callable[[float], None] = lambda faces: None,
+) -> Floats:
+    """One net's outputs as (faces, crops, outputs). Small chunks let photos be aligned while the net runs."""
+    parts = []
+    for chunk in chunks(faces, min(FACES_FOR_ONE_NET, faces_per_chunk(size, protocol))):
+        scorer.hold(crops := crop_faces(np.stack(chunk), mean, size, protocol))
+        values = scorer.scores(weights, np.arange(len(crops)), exact=True).values
+        if not np.isfinite(values).all():
+            raise RunError(f"{weights} gave NaN or infinite scores.")
+        parts.append(values.reshape(len(chunk), CROPS_PER_FACE[protocol], -1))
+        advance(len(chunk))
+    return np.concatenate(parts) if parts else np.empty((0, 0, 0), np.float32)
+
+
+def _from_one_net(card: ModelCard, scores: Floats) -> Estimates:
+    if card.head == "classes":
+        ages = read_classes(class_probabilities(scores), [sum(group) / 2 for group in card.classes], "mean")
+        return Estimates(ages.clip(*card.ages).round(2), np.empty((len(ages), 0)))
+    older = yes_probability(scores.astype(np.float64))
+    return Estimates(ages_from_ranks((older > 0.5).sum(axis=1), card.thresholds, *card.ages), older)
 
 
 class _Ballot:

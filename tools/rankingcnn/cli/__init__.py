@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from rankingcnn.cli import bench, data, machine, predict, steps
+from rankingcnn.cli import bench, data, machine, predict, steps, studies
 from rankingcnn.cli.terminal import show_messages
 from rankingcnn.errors import InputError, RunError
 
@@ -33,7 +33,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[*steps.COMMANDS, predict.predict_command, *data.COMMANDS, *machine.COMMANDS, bench.bench_command],
+    commands=[*steps.COMMANDS, *studies.COMMANDS, predict.predict_command, *data.COMMANDS, *machine.COMMANDS, bench.bench_command],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="rankingcnn")

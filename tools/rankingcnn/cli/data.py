@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rankingcnn.cli import options as shared
-from rankingcnn.cli.terminal import Terminal
+from rankingcnn.cli.terminal import Terminal, show
 from rankingcnn.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def inspect_command(data: Path, as_json: bool) -> None:
     with Terminal().task("Checking the images", len(found.records)) as advance:
         facts = inspect(found, survey(found.records, advance))
     text = json.dumps(asdict(facts), indent=2) if as_json else "\n".join(_describe(facts))
-    click.echo(text.encode(errors="surrogateescape"))
+    show(f"{text}\n")
 
 
 def _describe(facts: Inspection) -> list[str]:

@@ -64,6 +64,7 @@ DETECTOR = click.option(
 )
 SHEET = click.option("--sheet", is_flag=True, help="Write sheet.jpg, a contact sheet of the crops.")
 JSON = click.option("--json", "as_json", is_flag=True, help="Write JSON.")
+BALANCE_AGES = click.option("--balance-ages", is_flag=True, help="Weight the images so that each age counts alike.")
 PHOTOS = click.argument(
     "photos", type=click.Path(path_type=Path, readable=False), nargs=-1, required=True, metavar="PHOTO_OR_DIR..."
 )
@@ -74,7 +75,7 @@ ENGINE = [
     GPU,
 ]
 PREPARE = [
-    click.option("--recipe", metavar="NAME|FILE", help="paper (default with data), released, cpu, demo, or a file."),
+    click.option("--recipe", metavar="NAME|FILE", help="paper (default with data), cpu, best, another name, or a file."),
     click.option("--ages", type=Forgettable("low-high", _ages), help="Default: 16-66, or the data's narrower range."),
     click.option("--pretrain-data", type=PATH, help="Data for the base net. Default: the training split."),
     click.option("--seed", type=click.IntRange(0, MAX_INT32), help="For splits, order and training. Default: 0."),
@@ -106,6 +107,7 @@ FINETUNE = [
     *PRETRAIN,
     click.option("--base-iterations", type=COUNT, help="For the base net. Default: the recipe's."),
     click.option("--iterations", "ranker_iterations", type=COUNT, help="For each ranker. Default: the recipe's."),
+    click.option("--guided/--even", help="Give half of the iterations to the rankers with the largest errors."),
     click.option("--out", type=PATH, help="The model folder. Default: weights/<name of the run>."),
 ]
 

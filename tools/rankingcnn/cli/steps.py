@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rankingcnn.run import Run
 
 
-def _open(run: Path, yes: bool = False, **options: Any) -> AbstractContextManager[Run]:
+def opened(run: Path, yes: bool = False, **options: Any) -> AbstractContextManager[Run]:
     from rankingcnn.run import open_run
 
     return open_run(run, shared.given(options), Terminal(yes))
@@ -33,7 +33,7 @@ def prepare_command(sheet: bool, **options: Any) -> None:
     from rankingcnn.stages.planning import label_thresholds
     from rankingcnn.stages.prepare import prepare
 
-    with _open(**options) as run:
+    with opened(**options) as run:
         data = prepare(run)
         thresholds = label_thresholds(run, data)
         if sheet:
@@ -51,7 +51,7 @@ def pretrain_command(**options: Any) -> None:
     from rankingcnn.stages.prepare import prepare
     from rankingcnn.stages.pretrain import pretrain
 
-    with _open(**options) as run:
+    with opened(**options) as run:
         data = prepare(run)
         pretrain(run, data, len(label_thresholds(run, data)))
 
@@ -63,14 +63,14 @@ def finetune_command(**options: Any) -> None:
     from rankingcnn.stages.finetune import finetune
     from rankingcnn.stages.prepare import prepare
 
-    with _open(**options) as run:
+    with opened(**options) as run:
         finetune(run, prepare(run))
 
 
 def _evaluate(search: bool, **options: Any) -> None:
     from rankingcnn.stages.evaluate import evaluate
 
-    with _open(**options) as run:
+    with opened(**options) as run:
         evaluate(run, search)
 
 
@@ -105,7 +105,7 @@ def crossval_command(search: bool, **options: Any) -> None:
 
     if "fold" in shared.given(options):
         raise InputError("crossval runs every fold. For one alone, give --fold to `evaluate`.")
-    with _open(**options) as run:
+    with opened(**options) as run:
         cross_validate(run, search)
 
 

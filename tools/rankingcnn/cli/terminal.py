@@ -1,4 +1,4 @@
-"""Messages, progress bars and questions, all on standard error."""
+"""Messages, progress bars and questions on standard error, and results on standard output."""
 
 import logging
 import sys
@@ -23,6 +23,11 @@ def show_messages() -> None:
     for package in ("rankingcnn", "agefaces"):
         logging.getLogger(package).handlers = [_Handler()]
         logging.getLogger(package).setLevel(logging.INFO)
+
+
+def show(text: str) -> None:
+    """A command's result, on standard output. A file's name comes out as the bytes that it was."""
+    click.echo(text.encode(errors="surrogateescape"), nl=False)
 
 
 class Terminal(Watcher):

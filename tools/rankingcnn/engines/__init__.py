@@ -9,8 +9,9 @@ from rankingcnn.engines.caffe import CaffeEngine
 from rankingcnn.engines.caffe.install import has_build
 from rankingcnn.engines.caffe.launcher import is_user_supplied
 from rankingcnn.engines.interface import Engine, Scorer
-from rankingcnn.engines.torch_setup import install_torch, may_install
+from rankingcnn.engines.torch_setup import install_torch
 from rankingcnn.errors import InputError
+from rankingcnn.extras import may_install
 
 __all__ = ["Engine", "Scorer", "choose_engine", "has_gpu_driver", "has_torch"]
 

@@ -29,6 +29,9 @@ class Scorer(Protocol):
     def scores(self, weights: str, rows: Rows, exact: bool) -> Scores:
         """The head's outputs for some of the crops, with the caffemodel of that name. `exact` is float32."""
 
+    def features(self, weights: str, rows: Rows) -> Floats:
+        """What the head takes in, as (crops, numbers)."""
+
 
 class Engine(Protocol):
     @property

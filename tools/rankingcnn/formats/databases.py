@@ -28,8 +28,10 @@ def image_record(image: Planes, label: int) -> bytes:
     return bytes(datum.SerializeToString())
 
 
-def label_record(label: int) -> bytes:
-    """A Data layer needs an image in each record, so this one has a single pixel."""
+def label_record(label: int | Planes) -> bytes:
+    """A Data layer needs an image in each record: a single pixel, or one whose channels are the targets."""
+    if isinstance(label, np.ndarray):
+        return image_record(label[:, None, None], 0)
     return image_record(np.zeros((1, 1, 1), np.uint8), label)
 
 

@@ -1,8 +1,30 @@
 """The loss lines of a training log, which both engines write in Caffe's form."""
 
 import re
+from pathlib import Path
 
 LOSS_LINE = re.compile(r"Iteration (\d+) \([^)]*\), loss = (\S+)\n")
+PACE_OR_GROUP = re.compile(r"Iteration (\d+) \(([\d.e+-]+) iter/s|from iteration (\d+), in a group of (\d+)")
+
+
+def read_log(path: Path) -> str:
+    return path.read_text(errors="replace") if path.exists() else ""
+
+
+def training_seconds(text: str) -> float:
+    """From the logged paces. Where jobs train in a group, each takes its share of the time.
+
+    >>> training_seconds("from iteration 0, in a group of 2\\n" + loss_line(20, 4, 0.5) + loss_line(40, 2, 0.5))
+    7.5
+    """
+    seconds, reached, group = 0.0, 0, 1
+    for iteration, pace, start, members in PACE_OR_GROUP.findall(text):
+        if start:
+            reached, group = int(start), int(members)
+        else:
+            seconds += max(0, int(iteration) - reached) / float(pace) / group if float(pace) > 0 else 0
+            reached = int(iteration)
+    return seconds
 
 
 def parse_losses(text: str) -> dict[int, float]:

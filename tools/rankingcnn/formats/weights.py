@@ -69,10 +69,14 @@ def read_mean(path: Path) -> Floats:
     return mean[0] if mean.ndim == 4 and len(mean) == 1 else mean
 
 
-def write_mean(path: Path, mean: Floats) -> None:
+def mean_bytes(mean: Floats) -> bytes:
     channels, height, width = mean.shape  # in the old shape fields, which pycaffe's helpers expect
     blob = BlobProto(num=1, channels=channels, height=height, width=width, data=[mean.tobytes()])
-    write_whole(path, blob.SerializeToString())
+    return bytes(blob.SerializeToString())
+
+
+def write_mean(path: Path, mean: Floats) -> None:
+    write_whole(path, mean_bytes(mean))
 
 
 def _read(path: Path, message: Message, kind: str) -> Message:

@@ -1,23 +1,22 @@
-"""The report's charts, as inline SVG. Lines differ in style as well as colour."""
+"""The charts of a run's report, as inline SVG."""
 
-import io
 from collections.abc import Mapping, Sequence
 
-import matplotlib
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
-BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
+from rankingcnn.report.charts import BLUE, GREY, ORANGE, new_chart, to_svg
+
 ByKey = Mapping[int, Mapping[str, float]]
 
 
 def cumulative_scores(model: Sequence[float], constant: Sequence[float]) -> Markup:
-    figure, axes = _chart("Allowed error L (years)", "Images within L")
+    figure, axes = new_chart("Allowed error L (years)", "Images within L")
     axes.plot(model, "o-", color=BLUE, label="Ranking-CNN")
     axes.plot(constant, "--", color=GREY, label="Constant guess")
     axes.set_ylim(0, 1.02)
@@ -26,7 +25,7 @@ def cumulative_scores(model: Sequence[float], constant: Sequence[float]) -> Mark
 
 
 def error_by_age(by_age: ByKey) -> Markup:
-    figure, axes = _chart("True age", "Years")
+    figure, axes = new_chart("True age", "Years")
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.plot(*_series(by_age, "mae"), ".-", color=BLUE, label="MAE")
     axes.plot(*_series(by_age, "bias"), ".--", color=ORANGE, label="Bias (estimate minus age)")
@@ -34,7 +33,7 @@ def error_by_age(by_age: ByKey) -> Markup:
 
 
 def ranker_accuracy(rankers: ByKey) -> Markup:
-    figure, axes = _chart('Threshold k of "older than k?"', "Right answers")
+    figure, axes = new_chart('Threshold k of "older than k?"', "Right answers")
     axes.plot(*_series(rankers, "accuracy"), ".-", color=BLUE, label="Ranker")
     axes.plot(*_series(rankers, "majority"), ".--", color=GREY, label="Always the commoner answer")
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -42,13 +41,15 @@ def ranker_accuracy(rankers: ByKey) -> Markup:
 
 
 def base_loss(losses: Mapping[int, float]) -> Markup:
-    figure, axes = _chart("Iteration", "Training loss")
+    figure, axes = new_chart("Iteration", "Training loss")
     axes.plot(*_curve(losses), color=BLUE, linewidth=1)
     return _svg(figure, axes)
 
 
 def ranker_losses(rankers: Mapping[int, Mapping[int, float]]) -> Markup:
-    figure, axes = _chart("Iteration", "Training loss")
+    if len(rankers) == 1:
+        return base_loss(*rankers.values())
+    figure, axes = new_chart("Iteration", "Training loss")
     colours = ScalarMappable(Normalize(min(rankers) - 0.5, max(rankers) + 0.5), "viridis")
     for threshold, losses in rankers.items():
         axes.plot(*_curve(losses), color=tuple(colours.to_rgba(np.array([threshold]))[0]), linewidth=0.8)
@@ -57,7 +58,7 @@ def ranker_losses(rankers: Mapping[int, Mapping[int, float]]) -> Markup:
 
 
 def _series(table: ByKey, column: str) -> tuple[list[int], list[float]]:
-    return list(table), [row[column] for row in table.values()]
+    return list(map(int, table)), [row[column] for row in table.values()]
 
 
 def _curve(losses: Mapping[int, float], most_points: int = 300) -> tuple[list[int], list[float]]:
@@ -65,19 +66,7 @@ def _curve(losses: Mapping[int, float], most_points: int = 300) -> tuple[list[in
     return iterations, [losses[iteration] for iteration in iterations]
 
 
-def _chart(x_label: str, y_label: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(5.2, 3.3), layout="constrained")
-    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    axes.grid(alpha=0.25)
-    return figure, axes
-
-
 def _svg(figure: Figure, axes: Axes) -> Markup:
     if axes.get_legend_handles_labels()[0]:
         axes.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
-    text = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "rankingcnn"}):
-        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    return Markup(text.getvalue()[text.getvalue().index("<svg") :])
+    return to_svg(figure)

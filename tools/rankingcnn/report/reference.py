@@ -19,7 +19,7 @@ def departures(card: ModelCard, metrics: Mapping[str, Any]) -> list[tuple[str, s
     """(aspect, the paper, this run), for the aspects in which they differ."""
     data, base, sizes = card.data, card.training["base"], card.preprocessing
     pretrained_on = data["pretrain"]["source"] if data["pretrain"] else "the training split"
-    crops = {"centre": "the centre crop", "ten": "the mean of ten crops"}
+    crops = {"centre": "the centre crop", "mirror": "the centre crop and its mirror", "ten": "the mean of ten crops"}
     votes = {"sum": "all summed", "search": "bisected"}
     rows = [
         ("Data", "MORPH II mugshots", data["source"]),

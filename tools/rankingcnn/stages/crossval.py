@@ -1,13 +1,13 @@
 """Cross-validation: a whole run for each fold, and the mean and spread of their results."""
 
-import json
 import logging
+from dataclasses import replace
 
 import numpy as np
 
 from agefaces.splits import FOLDS
-from agefaces.tables import format_table, read_table
-from rankingcnn.files import write_whole
+from rankingcnn.files import write_json
+from rankingcnn.predictions import joined, read_predictions
 from rankingcnn.run import Run, open_run
 from rankingcnn.stages.evaluate import METHOD, evaluate
 from rankingcnn.stages.results import METRICS_FILE, PREDICTIONS_FILE
@@ -15,11 +15,10 @@ from rankingcnn.stages.results import METRICS_FILE, PREDICTIONS_FILE
 log = logging.getLogger(__name__)
 
 CROSSVAL_FOLDER = "crossval"
-DESCRIBING = ("image", "age", "subject", "sex", "race")
 
 
 def cross_validate(run: Run, search: bool) -> None:
-    folder, folds, rows = run.folder / CROSSVAL_FOLDER, [], []
+    folder, folds, tables = run.folder / CROSSVAL_FOLDER, [], []
     for name in (METRICS_FILE, PREDICTIONS_FILE):  # they only sum up the folds, which may now change
         (folder / name).unlink(missing_ok=True)
     for fold in range(FOLDS):
@@ -28,9 +27,9 @@ def cross_validate(run: Run, search: bool) -> None:
         with open_run(folder / f"fold_{fold}", run.settings.model_dump() | own, run.watcher) as part:
             folds.append(evaluate(part, search))
         run.save()
-        table = read_table(part.folder / PREDICTIONS_FILE, ("image", METHOD))
-        rows += [[*(row.cells.get(name) for name in DESCRIBING), fold, row.cells[METHOD]] for row in table]
-    write_whole(folder / PREDICTIONS_FILE, format_table([*DESCRIBING, "fold", METHOD], rows))
+        table = read_predictions(part.folder / PREDICTIONS_FILE)
+        tables.append(replace(table, described={**table.described, "fold": [str(fold)] * len(table.images)}))
+    joined(tables, [METHOD]).write(folder / PREDICTIONS_FILE)
     values = {name: np.array([metrics[name] for metrics in folds]) for name in ("mae", "cs")}
     summary = {
         name: {"mean": each.mean(axis=0).tolist(), "std": each.std(axis=0, ddof=1).tolist()}
@@ -38,7 +37,7 @@ def cross_validate(run: Run, search: bool) -> None:
     }
     kept = [{name: metrics[name] for name in ("n", "mae", "cs", "leaks")} for metrics in folds]
     document = {"protocol": folds[0]["data"]["protocol"], **summary, "folds": kept}
-    write_whole(folder / METRICS_FILE, json.dumps(document, indent=2) + "\n")
+    write_json(folder / METRICS_FILE, document)
     log.info(
         "MAE %.2f years over %d folds, with a standard deviation of %.2f. The results are in %s",
         *(summary["mae"]["mean"], FOLDS, summary["mae"]["std"], folder),

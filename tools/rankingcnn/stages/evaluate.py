@@ -1,46 +1,59 @@
 """A model on test images: the predictions table, the metrics and the report."""
 
-import json
 import logging
-import math
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from agefaces.images import OK
 from agefaces.tables import format_table
 from rankingcnn.engines import Engine
-from rankingcnn.files import fingerprint, write_document, write_whole
-from rankingcnn.formats.databases import read_database
-from rankingcnn.formats.logs import parse_losses
-from rankingcnn.jobs import LOG_FILE
-from rankingcnn.metrics import errors_by_age, ranker_accuracies, summarise_errors
-from rankingcnn.model import CARD_FILE, Model
-from rankingcnn.ranking import inconsistent
-from rankingcnn.report import render_report
+from rankingcnn.files import write_json, write_whole
+from rankingcnn.metrics import errors_by_age, interval_coverage, ranker_accuracies, summarise_errors
+from rankingcnn.model import Model
+from rankingcnn.predictions import Predictions, read_predictions
+from rankingcnn.publishing import update_card
+from rankingcnn.ranking import Reals, inconsistent
 from rankingcnn.run import Run
+from rankingcnn.scoring import score
 from rankingcnn.stages import results
 from rankingcnn.stages.finetune import finetune
-from rankingcnn.stages.planning import BASE_FOLDER, ranker_folder
-from rankingcnn.stages.prepare import prepare
+from rankingcnn.stages.prepare import Prepared, prepare
+from rankingcnn.stages.reporting import write_report
 from rankingcnn.stages.store import Store
 from rankingcnn.stages.storing import StoreSummary
+from rankingcnn.theory import check_theorem_1
 from rankingcnn.voting import Estimates, estimate_ages
 from rankingcnn.watcher import Watcher
 
 log = logging.getLogger(__name__)
 
 METHOD = "ranking_cnn"
+IN_THE_CARD = ("n", "mae", "cs", "constant_guess", "voting", "engine", "breakdowns")
 
 
 def evaluate(run: Run, search: bool = False) -> dict[str, Any]:
     data = prepare(run)
+    return _judge(run, data, finetune(run, data), search)
+
+
+def evaluated(run: Run) -> tuple[Prepared, Model, dict[str, Any]]:
+    """The run's data, model and metrics, for a study that builds on them. Only what is missing is done."""
+    data = prepare(run)
     model = finetune(run, data)
+    metrics = results.current_metrics(run.folder, model.card.identity, data.store.test_set)
+    is_whole = all((run.folder / name).exists() for name in (results.PREDICTIONS_FILE, results.VOTES_FILE))
+    if not (metrics and is_whole and metrics["voting"] == "sum" and "seconds" in metrics):
+        metrics = _judge(run, data, model, search=False)
+    return data, model, metrics
+
+
+def _judge(run: Run, data: Prepared, model: Model, search: bool) -> dict[str, Any]:
     metrics = Trial(model, run.engine, search, run.watcher).judge(data.store, data.summary.main, run.folder)
-    model.card.accuracy = {key: metrics[key] for key in ("n", "mae", "cs", "constant_guess", "voting", "engine")}
-    write_document(model.folder / CARD_FILE, model.card)
+    model.card.accuracy = {key: metrics[key] for key in IN_THE_CARD}
+    update_card(model.folder, model.card)
     return metrics
 
 
@@ -53,25 +66,36 @@ class Trial:
 
     def judge(self, store: Store, data: StoreSummary, folder: Path) -> dict[str, Any]:
         """Predict the store's test images, and write the results into `folder`."""
-        model, rows = self.model, [row for row in store.rows() if row["split"] == "test"]
-        faces = (face for face, _ in read_database(store.folder / "test"))
+        model, rows, started = self.model, store.test_rows, time.perf_counter()
         with (
             self.engine.scorer(model.deploy, model.folder) as scorer,
             self.watcher.task("Predicting the test images", len(store.ages["test"])) as advance,
         ):
-            estimates = estimate_ages(model, scorer, faces, self.search, advance)
+            estimates = estimate_ages(model, scorer, store.faces("test"), self.search, advance)
+        seconds = time.perf_counter() - started
+        table = Predictions.of_rows(rows).adding({METHOD: store.by_test_row(estimates.ages)})
+        scores = score(table)["methods"][METHOD]
         metrics: dict[str, Any] = self._measure(np.array(store.ages["test"], float), estimates) | {
+            "mae_interval": scores["mae_interval"],
+            "breakdowns": {
+                aspect: {name: {key: own[key] for key in ("n", "mae", "bias")} for name, own in groups.items() if own["n"]}
+                for aspect, groups in scores["breakdowns"].items()
+            },
             "missing": len(rows) - len(estimates.ages),
             "leaks": data.leaks if data.images["train"] else None,  # a model holds no trace of its images
             "data": data.model_dump(exclude={"leaks", "digest", "median_age"}),
-            "test_set": fingerprint(rows),
+            "test_set": store.test_set,
+            "seconds": seconds,
         }
-        results.shelve_other_results(folder, model.card.identity, metrics["test_set"])
-        _write_tables(folder, rows, model, estimates)
-        base_losses = _losses(folder / BASE_FOLDER)
-        ranker_losses = {k: _losses(folder / ranker_folder(k)) for k in model.card.thresholds}
-        write_whole(folder / results.REPORT_FILE, render_report(model.card, metrics, base_losses, ranker_losses))
-        write_whole(folder / results.METRICS_FILE, json.dumps(metrics, indent=2) + "\n")
+        results.shelve_other_results(folder, model.card.identity, store.test_set)
+        if (folder / results.COMPARISON_FILE).exists() and (folder / results.PREDICTIONS_FILE).exists():
+            table = read_predictions(folder / results.PREDICTIONS_FILE).adding(table.methods)
+        table.write(folder / results.PREDICTIONS_FILE)
+        header = ["image", "status", *(f"older_than_{k}" for k in model.card.thresholds)]
+        votes = zip(rows, store.by_test_row(estimates.older).tolist(), strict=True)
+        write_whole(folder / results.VOTES_FILE, format_table(header, ([r["image"], r["status"], *v] for r, v in votes)))
+        write_report(folder, model.card, metrics)
+        write_json(folder / results.METRICS_FILE, metrics)
         guess = metrics["constant_guess"]
         log.info(
             "MAE %.2f years on %s test images; always guessing %g gives %.2f. The report is %s",
@@ -79,36 +103,23 @@ class Trial:
         )
         return metrics
 
-    def _measure(self, ages: np.ndarray, estimates: Estimates) -> dict[str, Any]:
+    def _measure(self, ages: Reals, estimates: Estimates) -> dict[str, Any]:
         card, votes = self.model.card, estimates.older > 0.5
-        guess = card.data["median_age"]
+        guess = card.constant_guess
+        # A search asks each ranker only about the images near its threshold.
+        searched = self.search and card.head == "separate"
+        has_votes = card.thresholds and not searched
         return {
             **summarise_errors(estimates.ages, ages),
             "outside_ages": int(((ages < card.ages[0]) | (ages > card.ages[1])).sum()),
             "constant_guess": {"age": guess, **summarise_errors(np.full_like(ages, guess), ages)},
-            "voting": "search" if self.search else "sum",
+            "voting": "search" if searched else "sum",
             "test_crops": card.preprocessing.test_crops,
-            # A search asks each ranker only about the images near its threshold.
-            "inconsistent_share": None if self.search else float(inconsistent(votes).mean()),
-            "rankers": None if self.search else ranker_accuracies(votes, ages, card.thresholds),
+            "inconsistent_share": float(inconsistent(votes).mean()) if has_votes else None,
+            "rankers": ranker_accuracies(votes, ages, card.thresholds) if has_votes else None,
+            "theorem_1": check_theorem_1(votes, ages, card.thresholds) if has_votes else None,
+            "coverage": card.calibration and interval_coverage(*card.calibration.interval(estimates.ages), ages),
             "by_age": errors_by_age(estimates.ages, ages),
             "model": card.identity,
             "engine": self.engine.description,
         }
-
-
-def _write_tables(folder: Path, rows: list[dict[str, str]], model: Model, estimates: Estimates) -> None:
-    described = ["image", "age", *(name for name in ("subject", "sex", "race") if any(row[name] for row in rows))]
-    answers = zip(estimates.ages.tolist(), estimates.older, strict=True)
-    blank = (math.nan, np.full(len(model.card.thresholds), np.nan))
-    joined = [(row, next(answers) if row["status"] == OK else blank) for row in rows]
-    predictions = ([*(row[name] for name in described), age] for row, (age, _) in joined)
-    write_whole(folder / results.PREDICTIONS_FILE, format_table([*described, METHOD], predictions))
-    header = ["image", "status", *(f"older_than_{k}" for k in model.card.thresholds)]
-    votes = ([row["image"], row["status"], *older.tolist()] for row, (_, older) in joined)
-    write_whole(folder / results.VOTES_FILE, format_table(header, votes))
-
-
-def _losses(job_folder: Path) -> dict[int, float]:
-    path = job_folder / LOG_FILE
-    return parse_losses(path.read_text(errors="replace")) if path.exists() else {}

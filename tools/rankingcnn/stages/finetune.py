@@ -1,115 +1,108 @@
-"""The rankers: a clone of the base net for each threshold, gathered into a model folder."""
+"""The rankers: clones of the base net, gathered into a model folder and calibrated."""
 
-import hashlib
 import logging
-import shutil
-from collections.abc import Sequence
-from contextlib import suppress
 from importlib.metadata import version
-from pathlib import Path
 
+import numpy as np
+
+from rankingcnn.calibration import FEWEST_IMAGES, calibrate
 from rankingcnn.errors import InputError
-from rankingcnn.files import building, require_space, sha256, unused_name, write_document
-from rankingcnn.formats.prototxt import to_text
-from rankingcnn.formats.weights import fit_weights, read_weights
-from rankingcnn.jobs import WEIGHTS_FILE, Job, JobRecord, claim_folders, finished_record
-from rankingcnn.model import CARD_FILE, DEPLOY_FILE, MEAN_FILE, Model, ModelCard, Preprocessing, ranker_file, read_card
-from rankingcnn.nets import deploy_net, head_of
+from rankingcnn.files import require_space
+from rankingcnn.formats.schema import Message
+from rankingcnn.jobs import WEIGHTS_FILE, Job, JobRecord
+from rankingcnn.model import NET_FILE, Model, ModelCard, Preprocessing, ranker_file
+from rankingcnn.publishing import Contents, check_destination, holds, publish, update_card
 from rankingcnn.run import Run
-from rankingcnn.stages.planning import BASE_FOLDER, label_thresholds, ranker_jobs
+from rankingcnn.stages.guided import guided_jobs
+from rankingcnn.stages.planning import (
+    BASE_FOLDER,
+    SINGLE_FOLDER,
+    Clones,
+    label_thresholds,
+    mean_image,
+    ranker_solver,
+    single_head,
+)
 from rankingcnn.stages.prepare import Prepared
 from rankingcnn.stages.pretrain import pretrain
 from rankingcnn.stages.results import shelve_other_results
-from rankingcnn.stages.training import parameter_shapes, train, weight_bytes
+from rankingcnn.stages.training import train
+from rankingcnn.stages.validation import validation_estimates
 
 log = logging.getLogger(__name__)
 
 
 def finetune(run: Run, data: Prepared) -> Model:
     out = run.out
-    _check_destination(run, out)
+    if run.folder.resolve().is_relative_to(out):
+        raise InputError(f"The model needs a folder of its own, and {out} holds the run. Give another --out.")
+    check_destination(out)
+    if run.settings.guided and run.recipe.head != "separate":
+        raise InputError(f"--guided shares time among separate rankers, and the {run.recipe.name} recipe has one net.")
     thresholds = label_thresholds(run, data)
     base = pretrain(run, data, len(thresholds))
-    jobs = ranker_jobs(run, data, thresholds, base.sha256)
-    claim_folders(run.folder, [(job.folder, job.fingerprint) for job in jobs])
-    records = {job: finished_record(job.folder) for job in jobs}
-    pending = [job for job in jobs if records[job] is None]
-    log.info(
-        "%d of the %d rankers for ages %d-%d are finished.", len(jobs) - len(pending), len(jobs), *data.summary.ages
-    )
-    if pending:
-        _train(run, pending, out, len(jobs))
-        records |= {job: finished_record(job.folder) for job in pending}
+    head, clones = single_head(run, thresholds), Clones(run, data, base.sha256)
+    deploy, solver = run.recipe.deploy(head), ranker_solver(run, data)
+    if head:
+        jobs = {NET_FILE: clones.single(head, solver, SINGLE_FOLDER, f"the {run.recipe.name} net")}
+    elif run.settings.guided:
+        jobs = dict(zip(map(ranker_file, thresholds), guided_jobs(run, data, thresholds, clones), strict=True))
+    else:
+        jobs = {ranker_file(k): clones.ranker(k, solver) for k in thresholds}
+    records = _train(run, data, list(jobs.values()), deploy)
 
-    deploy = to_text(deploy_net(run.recipe.net, run.recipe.crop_size)).encode()
-    card = _card(run, data, deploy, base, dict(zip(thresholds, filter(None, records.values()), strict=True)))
+    nets = {name: (job.folder / WEIGHTS_FILE, str(r.sha256)) for (name, job), r in zip(jobs.items(), records, strict=True)}
+    contents = Contents(deploy, mean_image(run, data.store), nets)
+    card = _card(run, data, thresholds, contents, base, records)
+    card.training["ranker_iterations"] = solver.max_iter
     # A step that is run from another folder finds the model where it was put.
     places = [out] if run.settings.out or not run.model else [out, run.model]
-    run.model = next((place for place in places if _holds(place, card)), None)
-    if run.model is None:
-        files = {ranker_file(k): job.folder / WEIGHTS_FILE for k, job in zip(thresholds, jobs, strict=True)}
-        _publish(out, card, deploy, files | {MEAN_FILE: data.store.folder / MEAN_FILE})
-        run.model = out
+    run.model = next((place for place in places if holds(place, card)), None) or publish(out, card, contents)
     shelve_other_results(run.folder, card.identity)
     run.save()
+    model = _calibrated(run, data, Model(run.model))
     log.info("The model is in %s.", run.model)
-    return Model(run.model)
+    return model
 
 
-def _train(run: Run, jobs: Sequence[Job], out: Path, rankers: int) -> None:
-    deploy = deploy_net(run.recipe.net, run.recipe.crop_size)
-    shapes, base = parameter_shapes(run, deploy), run.folder / BASE_FOLDER / WEIGHTS_FILE
-    # Weights are copied where name and shape agree, so this proves that every layer but the head will be.
-    fit_weights(read_weights(base), {name: shapes[name] for name in shapes if name != head_of(deploy).name}, base)
-    require_space(out, weight_bytes(shapes) * (rankers + len(jobs)), "the rankers and their model folder")
-    train(run, jobs, shapes, f"{len(jobs)} ranker(s)")
+def _train(run: Run, data: Prepared, jobs: list[Job], deploy: Message) -> list[JobRecord]:
+    pending = [job for job in jobs if not job.is_finished()]
+    done = len(jobs) - len(pending)
+    if run.recipe.head == "separate":
+        log.info("%d of the %d rankers for ages %d-%d are finished.", done, len(jobs), *data.summary.ages)
+    if pending:
+        size = (run.folder / BASE_FOLDER / WEIGHTS_FILE).stat().st_size
+        require_space(run.out, size * (len(jobs) + len(pending)), "the rankers and their model folder")
+    return train(run, jobs, deploy, f"{len(pending)} ranker(s)" if run.recipe.head == "separate" else jobs[0].title)
 
 
-def _card(run: Run, data: Prepared, deploy: bytes, base: JobRecord, rankers: dict[int, JobRecord]) -> ModelCard:
+def _card(
+    run: Run, data: Prepared, thresholds: list[int], contents: Contents, base: JobRecord, nets: list[JobRecord]
+) -> ModelCard:
     summary, sizes = data.summary, run.recipe.model_dump(include={"image_size", "crop_size", "test_crops"})
     return ModelCard(
         ages=summary.ages,
-        thresholds=list(rankers),
+        head=run.recipe.head,
+        thresholds=thresholds,
+        classes=[] if thresholds else run.recipe.groups,
         preprocessing=Preprocessing(framing=summary.framing, detector=summary.detector, **sizes),
-        sha256={
-            DEPLOY_FILE: hashlib.sha256(deploy).hexdigest(),
-            MEAN_FILE: sha256(data.store.folder / MEAN_FILE),
-            **{ranker_file(k): str(record.sha256) for k, record in rankers.items()},
-        },
+        sha256=contents.sha256,
         recipe=run.recipe.name,
         seed=run.settings.seed,
-        engine="; ".join(sorted({str(record.engine) for record in rankers.values()})),
+        engine="; ".join(sorted({str(record.engine) for record in nets})),
         versions={name: version(name) for name in ("rankingcnn", "numpy", "pillow")},
         training={
-            "base": base.model_dump(exclude={"fingerprint"}),
-            "ranker_iterations": next(iter(rankers.values())).iterations,
+            "base": base.model_dump(include={"sha256", "engine", "iterations", "validation"}),
             "batch_size": run.recipe.batch_size,
+            "guided": run.settings.guided,
         },
         data=summary.main.model_dump() | {"pretrain": summary.pretrain and summary.pretrain.model_dump()},
     )
 
 
-def _check_destination(run: Run, out: Path) -> None:
-    if run.folder.resolve().is_relative_to(out):
-        raise InputError(f"The model needs a folder of its own, and {out} holds the run. Give another --out.")
-    if out.is_file() or (out.is_dir() and any(out.iterdir()) and not (out / CARD_FILE).exists()):
-        raise InputError(f"{out} exists and is not a model folder. Give another --out.")
-
-
-def _holds(folder: Path, card: ModelCard) -> bool:
-    with suppress(InputError, OSError):
-        same = read_card(folder).identity == card.identity
-        return same and all(sha256(folder / name) == digest for name, digest in card.sha256.items())
-    return False
-
-
-def _publish(out: Path, card: ModelCard, deploy: bytes, files: dict[str, Path]) -> None:
-    require_space(out, sum(path.stat().st_size for path in files.values()), "the model folder")
-    with building(out) as partial:
-        for name, path in files.items():
-            shutil.copyfile(path, partial / name)
-        (partial / DEPLOY_FILE).write_bytes(deploy)
-        write_document(partial / CARD_FILE, card)
-        if (out / CARD_FILE).exists():
-            kept = out.rename(unused_name(out.with_name(f"{out.name}-earlier")))
-            log.warning("%s held another model, which moved to %s.", out, kept)
+def _calibrated(run: Run, data: Prepared, model: Model) -> Model:
+    ages = np.array(data.store.ages["val"], float)
+    if model.card.calibration is None and len(ages) >= FEWEST_IMAGES:
+        model.card.calibration = calibrate(validation_estimates(run, data, model).ages, ages, model.card.ages)
+        update_card(model.folder, model.card)
+    return model

@@ -16,6 +16,7 @@ from agefaces.readers import read_data_set
 from agefaces.records import NO_TERMS, DataSet
 from rankingcnn.errors import InputError
 from rankingcnn.files import building, fingerprint, read_document, write_document
+from rankingcnn.recipe import PAPER_AGES
 from rankingcnn.run import Run
 from rankingcnn.stages.selection import select, select_for_pretraining
 from rankingcnn.stages.store import Store
@@ -46,7 +47,8 @@ class Prepared:
 
 def prepare(run: Run) -> Prepared:
     folder, wishes = run.folder / DATA_FOLDER, run.settings
-    settings = fingerprint(wishes.model_dump(include=SHAPING_SETTINGS), run.recipe.image_size, run.detector)
+    own_ages = [] if run.recipe.ages == PAPER_AGES else [run.recipe.ages]
+    settings = fingerprint(wishes.model_dump(include=SHAPING_SETTINGS), run.recipe.image_size, run.detector, *own_ages)
     summary = _intact_summary(folder, settings)
     gone = [path for path in (wishes.data, wishes.pretrain_data) if path and not path.exists()]
     if summary and gone and not run.told & {"data", "pretrain_data"}:
@@ -66,7 +68,7 @@ def _build(run: Run, folder: Path, data: DataSet, extra: DataSet | None, setting
     wishes, watcher = run.settings, run.watcher
     if data.grouped:
         log.warning("The labels are age groups. Errors are measured against a group's middle, not a true age.")
-    chosen = select(data, wishes, watcher)
+    chosen = select(data, wishes, run.recipe.ages, watcher)
     framing = framing_of([record for record in chosen.records if record.split == "train"], run.detector, wishes.aligned)
     aligner = Aligner(run.recipe.image_size, framing, run.detector, wishes.aligned)
     name = wishes.data.name if wishes.data else "drawn faces"

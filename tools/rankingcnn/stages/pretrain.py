@@ -1,24 +1,23 @@
-"""The base net: trained on age groups, or taken from the user's caffemodel."""
+"""The base net: trained on age groups, or taken from a backbone or the user's caffemodel."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from agefaces.parallel import chunks
-from rankingcnn.crops import crop_faces, faces_per_chunk
+from rankingcnn.backbones import convert_backbone, fetch_backbone
 from rankingcnn.errors import InputError, RunError
 from rankingcnn.files import fingerprint, sha256, write_document
-from rankingcnn.formats.databases import read_database
-from rankingcnn.formats.weights import fit_weights, read_mean, read_weights, write_weights
+from rankingcnn.formats.weights import Shapes, Weights, fit_weights, read_weights, write_weights
 from rankingcnn.jobs import RECORD_FILE, WEIGHTS_FILE, JobRecord, claim_folders, finished_record
 from rankingcnn.metrics import chance_test
-from rankingcnn.model import MEAN_FILE
-from rankingcnn.nets import deploy_net, head_of
+from rankingcnn.nets import head_of
 from rankingcnn.run import Run
-from rankingcnn.stages.planning import BASE_FOLDER, BasePlan, ranker_solver
+from rankingcnn.stages.planning import BACKBONE_FOLDER, BASE_FOLDER, BasePlan, mean_image, ranker_solver
 from rankingcnn.stages.prepare import Prepared
 from rankingcnn.stages.training import parameter_shapes, train
+from rankingcnn.voting import net_scores
 
 log = logging.getLogger(__name__)
 
@@ -27,21 +26,19 @@ GIVEN = "given by the user"
 SIGNIFICANCE = 0.05
 
 
-def pretrain(run: Run, data: Prepared, rankers: int) -> JobRecord:
-    """`rankers` is how many will follow, for the estimate of the time."""
+def pretrain(run: Run, data: Prepared, thresholds: int) -> JobRecord:
+    """`thresholds` is how many will follow, for the estimate of the time."""
     if run.settings.base:
-        return _adopt(run, run.settings.base)
-    plan, shortened = BasePlan(run, data), run.settings.base_iterations is not None
-    folder = plan.job.folder
-    claim_folders(run.folder, [(folder, plan.job.fingerprint)])
-    if (record := finished_record(folder)) is None:
-        following = (0 if shortened else rankers, ranker_solver(run, data).max_iter)
-        train(run, [plan.job], parameter_shapes(run, plan.deploy), "the base net", following)
-        record = finished_record(folder)
-        assert record is not None
+        return _adopt_caffemodel(run, run.settings.base)
+    if run.recipe.backbone and not data.summary.pretrain:
+        return _adopt_backbone(run, run.recipe.backbone, BASE_FOLDER)
+    backbone = _adopt_backbone(run, run.recipe.backbone, BACKBONE_FOLDER).sha256 if run.recipe.backbone else None
+    plan, shortened = BasePlan(run, data, backbone), run.settings.base_iterations is not None
+    nets = 0 if shortened else thresholds if run.recipe.head == "separate" else 1
+    (record,) = train(run, [plan.job], plan.deploy, "the base net", (nets, ranker_solver(run, data).max_iter))
     if not record.validation:
         record.validation = _validate(run, plan)
-        write_document(folder / RECORD_FILE, record)
+        write_document(plan.job.folder / RECORD_FILE, record)
     run.save()
     result = "puts {accuracy:.1%} of the validation images in the right age group, where chance gives {chance:.1%}"
     result = result.format_map(record.validation)
@@ -58,40 +55,52 @@ def pretrain(run: Run, data: Prepared, rankers: int) -> JobRecord:
 
 
 def _validate(run: Run, plan: BasePlan) -> dict[str, float]:
-    mean, size = read_mean(plan.store.folder / MEAN_FILE), run.recipe.crop_size
-    guesses, truth = [], []
+    faces, mean = plan.store.faces("val"), mean_image(run, plan.store)
     with run.engine.scorer(plan.deploy, plan.job.folder) as scorer:
-        for chunk in chunks(read_database(plan.store.folder / "val"), faces_per_chunk(size, "centre")):
-            scorer.hold(crop_faces(np.stack([face for face, _ in chunk]), mean, size, "centre"))
-            guesses += scorer.scores(WEIGHTS_FILE, np.arange(len(chunk)), exact=True).values.argmax(axis=1).tolist()
-            truth += [plan.group_of(age) for _, age in chunk]
-    return chance_test(np.array(guesses), np.array(truth))
+        scores = net_scores(scorer, WEIGHTS_FILE, faces, mean, run.recipe.crop_size, "centre")
+    return chance_test(scores[:, 0].argmax(axis=1), np.array(list(map(plan.head.label, plan.store.ages["val"]))))
 
 
-def _adopt(run: Run, source: Path) -> JobRecord:
-    """Keep the trunk of a caffemodel, under this net's layer names."""
-    folder = run.folder / BASE_FOLDER
-    record = finished_record(folder)
+def _adopt_backbone(run: Run, name: str, folder: Path) -> JobRecord:
+    def convert(shapes: Shapes) -> Weights:
+        return convert_backbone(fetch_backbone(name), run.recipe.deploy(), shapes)
+
+    is_file = name.endswith(".safetensors") and Path(name).is_file()
+    origin = f"converted from {Path(name).name if is_file else name}"
+    return _adopt(run, folder, sha256(Path(name)) if is_file else name, origin, convert)
+
+
+def _adopt_caffemodel(run: Run, source: Path) -> JobRecord:
+    def rename(shapes: Shapes) -> Weights:
+        weights = read_weights(source)
+        weights |= {ours: weights[name] for name, ours in LEVI_HASSNER_NAMES.items() if name in weights.keys() - shapes}
+        try:
+            return fit_weights(weights, shapes, source)
+        except InputError as misfit:
+            hint = " Levi and Hassner's net fits RECIPE=released." if "conv3" in weights else ""
+            raise InputError(f"{misfit}{hint}") from None
+
+    record = finished_record(run.folder / BASE_FOLDER)
     if record and record.engine == GIVEN and "base" not in run.told and not source.exists():
         return record
     if not source.is_file():
         raise InputError(f"There is no caffemodel at {source}.")
-    deploy = deploy_net(run.recipe.net, run.recipe.crop_size)
-    identity = fingerprint(sha256(source), deploy.SerializeToString())
+    log.info("The base net is %s.", source)
+    return _adopt(run, BASE_FOLDER, sha256(source), GIVEN, rename)
+
+
+def _adopt(run: Run, place: Path, source: str, origin: str, trunk: Callable[[Shapes], Weights]) -> JobRecord:
+    """Keep a trunk that was trained elsewhere, under this net's layer names."""
+    folder, deploy = run.folder / place, run.recipe.deploy()
+    record, identity = finished_record(folder), fingerprint(source, deploy.SerializeToString())
     if record is None or record.fingerprint != identity:
         shapes = parameter_shapes(run, deploy)
         del shapes[head_of(deploy).name]
-        weights = read_weights(source)
-        weights |= {ours: weights[name] for name, ours in LEVI_HASSNER_NAMES.items() if name in weights.keys() - shapes}
-        try:
-            trunk = fit_weights(weights, shapes, source)
-        except InputError as misfit:
-            hint = " Levi and Hassner's net fits RECIPE=released." if "conv1" in weights else ""
-            raise InputError(f"{misfit}{hint}") from None
+        weights = trunk(shapes)
         claim_folders(run.folder, [(folder, identity)])
-        write_weights(folder / WEIGHTS_FILE, trunk)
-        record = JobRecord(fingerprint=identity, sha256=sha256(folder / WEIGHTS_FILE), engine=GIVEN)
+        write_weights(folder / WEIGHTS_FILE, weights)
+        record = JobRecord(fingerprint=identity, sha256=sha256(folder / WEIGHTS_FILE), engine=origin)
         write_document(folder / RECORD_FILE, record)
+        log.info("The trunk was %s.", origin)
     run.save()
-    log.info("The base net is %s.", source)
     return record

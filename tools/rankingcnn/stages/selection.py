@@ -17,8 +17,6 @@ from rankingcnn.watcher import Watcher
 
 log = logging.getLogger(__name__)
 
-PAPER_AGES = (16, 66)
-
 
 @dataclass(frozen=True)
 class Selection:
@@ -48,31 +46,31 @@ class Selection:
         return related_groups([record.subject for record in self.records], self.seen.copies())
 
 
-def default_ages(data: DataSet) -> tuple[int, int]:
-    """The paper's 16-66, or the training data's own range where that is narrower or lies elsewhere."""
+def default_ages(data: DataSet, preferred: tuple[int, int]) -> tuple[int, int]:
+    """The recipe's range, or the training data's own range where that is narrower or lies elsewhere."""
     ages: set[int] = set()
     for record in data.records:
         # A row without a file, such as a spreadsheet's total, must not stretch the range.
         is_new = record.age not in ages and record.split in ("", "train")
         if record.age is not None and is_new and record.path.exists():
             ages.add(record.age)
-    shared = [age for age in ages if PAPER_AGES[0] <= age <= PAPER_AGES[1]]
+    shared = [age for age in ages if preferred[0] <= age <= preferred[1]]
     if not ages:
         example = "".join(f"; for example {record.path}" for record in data.records[:1])
         raise InputError(f"No training image has both a file and a usable age{example}.")
-    if max(ages) - min(ages) < PAPER_AGES[1] - PAPER_AGES[0] or len(shared) < 2:
+    if max(ages) - min(ages) < preferred[1] - preferred[0] or len(shared) < 2:
         return min(ages), max(ages)
     return min(shared), max(shared)
 
 
-def select(data: DataSet, wishes: Settings, watcher: Watcher) -> Selection:
+def select(data: DataSet, wishes: Settings, preferred_ages: tuple[int, int], watcher: Watcher) -> Selection:
     if wishes.split and any(record.split for record in data.records):
         log.warning("SPLIT=%s takes the place of the data's own split.", wishes.split)
         data = replace(data, records=[replace(record, split="") for record in data.records])
     is_given = any(record.split == "test" for record in data.records)
     if is_given and wishes.fold is not None:
         raise InputError("The data names its own test images. To cut it into folds, give SPLIT=subject or random.")
-    chosen = usable(data, wishes.ages or default_ages(data), watcher)
+    chosen = usable(data, wishes.ages or default_ages(data, preferred_ages), watcher)
     related = chosen.groups()
     together = np.arange(len(related)) if wishes.split == "random" else related
     records = assign_splits(chosen.records, together, wishes.seed, wishes.fold or 0)

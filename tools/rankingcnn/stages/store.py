@@ -3,7 +3,7 @@
 import csv
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,12 +19,15 @@ from agefaces.parallel import chunks, in_parallel
 from agefaces.records import NO_AGE, Record
 from agefaces.sheet import contact_sheet
 from agefaces.tables import format_table
+from rankingcnn.errors import RunError
 from rankingcnn.files import building, fingerprint, write_whole
-from rankingcnn.formats.databases import image_record, label_record, read_database, write_database
+from rankingcnn.formats.databases import Planes, count_records, image_record, label_record, read_database, write_database
 from rankingcnn.formats.schema import TEST, TRAIN
 from rankingcnn.formats.weights import write_mean
+from rankingcnn.heads import Label
 from rankingcnn.model import MEAN_FILE
 from rankingcnn.nets import Feed
+from rankingcnn.ranking import Reals
 
 INDEX_FILE = "images.csv"
 COLUMNS = ("image", "age", "split", "status", "subject", "sex", "race")
@@ -51,16 +54,47 @@ class Store:
                 ages[row["split"]].append(int(row["age"]))
         return ages
 
-    def label(self, name: str, label_of_age: Callable[[int], int], with_images: bool = False) -> None:
+    @cached_property
+    def test_rows(self) -> list[dict[str, str]]:
+        return [row for row in self.rows() if row["split"] == "test"]
+
+    @cached_property
+    def test_set(self) -> str:
+        """A fingerprint of the test images' names and labels."""
+        return fingerprint(self.test_rows)
+
+    @cached_property
+    def test_pixels(self) -> str:
+        digest = xxhash.xxh3_128(self.test_set.encode())
+        for face in self.faces("test"):
+            digest.update(face.tobytes())
+        return digest.hexdigest()
+
+    def by_test_row(self, answers: Reals) -> Reals:
+        """Answers for the images of the test LMDB, with NaN put in for the test rows that have no image."""
+        rows = np.full((len(self.test_rows), *answers.shape[1:]), np.nan)
+        rows[[row["status"] == OK for row in self.test_rows]] = answers
+        return rows
+
+    def faces(self, split: str) -> Iterator[Planes]:
+        return (face for face, _ in read_database(self.folder / split))
+
+    def has(self, name: str) -> bool:
+        """Whether the LMDBs of that question are there, and whole."""
+        with suppress(RunError):
+            return all(count_records(self.folder / name / split) == len(self.ages[split]) for split in PHASES.values())
+        return False
+
+    def label(self, name: str, label_of_age: Callable[[int], Label], with_images: bool = False) -> None:
         """Write the train and val LMDBs for one question, unless they are there."""
-        if (self.folder / name).exists():
+        if self.has(name):
             return
         with building(self.folder / name) as folder:
             for split in PHASES.values():
                 records: Iterator[bytes]
                 if with_images:
                     stored = read_database(self.folder / split)
-                    records = (image_record(image, label_of_age(age)) for image, age in stored)
+                    records = (image_record(image, int(label_of_age(age))) for image, age in stored)
                 else:
                     by_age = {age: label_record(label_of_age(age)) for age in set(self.ages[split])}
                     records = map(by_age.__getitem__, self.ages[split])
@@ -70,7 +104,8 @@ class Store:
         """A contact sheet of the first training images, with their ages."""
         return contact_sheet((face.transpose(1, 2, 0), str(age)) for face, age in read_database(self.folder / "train"))
 
-    def feeds(self, seen_as: str, name: str, with_images: bool = False) -> dict[int, Feed]:
+    @staticmethod
+    def feeds(seen_as: str, name: str, with_images: bool = False) -> dict[int, Feed]:
         """`seen_as` is the path to this store from the job's folder."""
         own = {phase: f"{seen_as}/{name}/{split}" for phase, split in PHASES.items()}
         if with_images:

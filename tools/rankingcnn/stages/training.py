@@ -9,8 +9,9 @@ from functools import partial
 from rankingcnn.errors import InputError
 from rankingcnn.files import require_space
 from rankingcnn.formats.schema import Message
-from rankingcnn.formats.weights import Shapes
-from rankingcnn.jobs import Job
+from rankingcnn.formats.weights import Shapes, fit_weights, read_weights
+from rankingcnn.jobs import Job, JobRecord, claim_folders, finished_record
+from rankingcnn.nets import head_of
 from rankingcnn.run import Run
 from rankingcnn.watcher import DAY, spell_duration
 
@@ -28,8 +29,24 @@ def weight_bytes(shapes: Shapes) -> int:
     return 4 * sum(math.prod(shape) for blobs in shapes.values() for shape in blobs)
 
 
-def train(run: Run, jobs: Sequence[Job], shapes: Shapes, title: str, following: tuple[int, int] = (0, 0)) -> None:
+def train(
+    run: Run, jobs: Sequence[Job], deploy: Message, title: str, following: tuple[int, int] = (0, 0)
+) -> list[JobRecord]:
     """Finish the jobs. A later step's jobs and iterations a job, `following`, count towards the estimate."""
+    claim_folders(run.folder, [(job.folder, job.fingerprint) for job in jobs])
+    records = {job: finished_record(job.folder) for job in jobs}
+    if pending := [job for job in jobs if records[job] is None]:
+        shapes = parameter_shapes(run, deploy)
+        # Weights are copied where name and shape agree, so this proves that every layer but the head will be.
+        trunk = {name: blobs for name, blobs in shapes.items() if name != head_of(deploy).name}
+        for start in {(job.folder / job.start).resolve() for job in pending if job.start}:
+            fit_weights(read_weights(start), trunk, start)
+        _train(run, pending, shapes, title, following)
+        records |= {job: finished_record(job.folder) for job in pending}
+    return [record for record in records.values() if record]
+
+
+def _train(run: Run, jobs: Sequence[Job], shapes: Shapes, title: str, following: tuple[int, int]) -> None:
     # Each job has weights and a solver state, and a running one up to two older snapshots as well.
     require_space(run.folder, weight_bytes(shapes) * (2 * len(jobs) + 4 * min(len(jobs), 8)), title)
     reached, trained_by = {}, f"{run.engine.description}, in {run.engine.precision}"

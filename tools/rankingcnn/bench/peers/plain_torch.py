@@ -44,7 +44,7 @@ def train(folder: Path, gpu: str) -> None:
     feed, rng = ImageFeed(images, folder, True, device), np.random.default_rng(0)
     if device.is_gpu:
         feed.keep_on_device()
-    targets = read_labels([folder / labels.data_param.source], device)[0].float()
+    targets = read_labels(labels, folder / labels.data_param.source).to(device.where).float()
     model = nn.Sequential(*(module for layer in net.layer for module in stock_modules(layer))).to(device.where)
     model(torch.zeros(1, *feed.shape, device=device.where))
     sgd = torch.optim.SGD(model.parameters(), solver.base_lr, solver.momentum, weight_decay=solver.weight_decay)

@@ -14,7 +14,7 @@ from rankingcnn.engines.interface import Scorer
 from rankingcnn.errors import InputError, RunError
 from rankingcnn.formats.schema import Message
 from rankingcnn.jobs import Job
-from rankingcnn.solvers import NET_FILE
+from rankingcnn.solvers import NET_FILE, beyond_caffe
 
 MAX_PROCESSES = 8
 
@@ -38,6 +38,7 @@ class CaffeEngine:
         return open_scorer(self.launcher, deploy, folder, self._device, count_cores())
 
     def seconds_per_iteration(self, job: Job, jobs: int) -> float:
+        _check_trainable(job)
         processes = self._processes(jobs)
         choices = {1, count_cores() // processes} if self.gpu is None else {1}
         for threads in choices:
@@ -47,6 +48,7 @@ class CaffeEngine:
 
     def train(self, jobs: Mapping[Job, int], advance: Callable[[int], None]) -> Generator[Job, None, None]:
         processes, first = self._processes(len(jobs)), next(iter(jobs))
+        _check_trainable(first)
         # On a small net or a busy machine, threads slow Caffe down, so the timing decides.
         threads = min((count_cores() // processes, 1), key=lambda count: self._seconds.get((first, count), 0))
 
@@ -86,3 +88,8 @@ class CaffeEngine:
     def _query(self, *arguments: str) -> tuple[int, str]:
         with TemporaryDirectory() as folder:
             return self.launcher.run_caffe(arguments, Path(folder), Path(folder))
+
+
+def _check_trainable(job: Job) -> None:
+    if lacking := "augmentation" if job.augment else beyond_caffe(job.solver):
+        raise InputError(f"Caffe has no {lacking}, so this recipe trains with ENGINE=torch. Caffe can run the result.")

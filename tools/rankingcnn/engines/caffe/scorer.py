@@ -28,21 +28,27 @@ class CaffeScorer:
 
     def __init__(self, child: Child, log: Path, deploy: Message, folder: Path) -> None:
         assert child.process.stdin and child.process.stdout
-        self._child, self._log, self._folder = child, log, folder
+        self._child, self._log, self._folder, self._head = child, log, folder, head_of(deploy)
         self._requests, self._replies = child.process.stdin, child.process.stdout
         self._checked: set[str] = set()
-        self._send({"net": to_text(NetParameter(layer=deploy.layer[:-1])), "head": head_of(deploy).top[0]})
+        self._send({"net": to_text(NetParameter(layer=deploy.layer[:-1]))})
         self.shapes: Shapes = {name: list(map(tuple, shapes)) for name, shapes in self._receive()}
 
     def hold(self, crops: Floats) -> None:
         self._send({"hold": crops.shape}, np.ascontiguousarray(crops, "<f4").data)
 
     def scores(self, weights: str, rows: Rows, exact: bool) -> Scores:
+        return Scores(self._blob(self._head.top[0], weights, rows), np.zeros(len(rows), np.float32))
+
+    def features(self, weights: str, rows: Rows) -> Floats:
+        return self._blob(self._head.bottom[0], weights, rows)
+
+    def _blob(self, name: str, weights: str, rows: Rows) -> Floats:
         if weights not in self._checked:  # a layer that the file lacks would keep the last ranker's weights
             fit_weights(read_weights(self._folder / weights), self.shapes, self._folder / weights)
             self._checked.add(weights)
-        self._send({"weights": weights, "rows": rows.tolist()})
-        return Scores(np.array(self._receive(), np.float32), np.zeros(len(rows), np.float32))
+        self._send({"weights": weights, "rows": rows.tolist(), "blob": name})
+        return np.array(self._receive(), np.float32).reshape(len(rows), -1)
 
     def _send(self, request: dict[str, Any], data: memoryview | bytes = b"") -> None:
         with suppress(BrokenPipeError):  # the missing reply reports it

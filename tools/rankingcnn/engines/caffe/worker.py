@@ -44,7 +44,7 @@ def main():
         net = caffe.Net(file.name, caffe.TEST)
     reply([[name, [list(blob.data.shape) for blob in blobs]] for name, blobs in net.params.items()])
 
-    source, head = net.blobs[net.inputs[0]], net.blobs[str(opening["head"])]
+    source = net.blobs[net.inputs[0]]
     crops = None  # type: Any
     for line in iter(requests.readline, b""):
         request = json.loads(line.decode("ascii"))
@@ -60,7 +60,7 @@ def main():
             source.reshape(*batch.shape)
             source.data[...] = batch
             net.forward()
-            scores.extend(head.data.tolist())
+            scores.extend(net.blobs[str(request["blob"])].data.tolist())
         reply(scores)
 
 

@@ -4,13 +4,14 @@ Each feed works in two parts: `draw` makes small tensors on the host, and `blobs
 layer's tops on the device, where a CUDA graph can replay it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from rankingcnn.augmentation import Augmentation
 from rankingcnn.engines.torch.device import Device
 from rankingcnn.engines.torch.steps import misfit, refusal
 from rankingcnn.formats.databases import Planes, count_records, read_database
@@ -23,7 +24,7 @@ ENDLESS = 2**62
 class ImageFeed:
     """The images of a Data layer: read as needed and cropped on the host, or all kept on the device."""
 
-    def __init__(self, layer: Message, folder: Path, training: bool, device: Device) -> None:
+    def __init__(self, layer: Message, folder: Path, training: bool, device: Device, augment: Augmentation | None = None) -> None:
         settings = layer.transform_param
         if layer.data_param.backend != layer.data_param.LMDB:
             raise refusal(layer, "backend: LEVELDB")
@@ -38,7 +39,7 @@ class ImageFeed:
             raise misfit(layer, f"its crop or mean does not suit images of shape {self._stored}")
         self._mean = np.broadcast_to(mean, self._stored)
         self._scale, self._mirror, self._training = settings.scale, settings.mirror, training
-        self._device = device.where
+        self._device, self._augment = device.where, augment
         self._resident: tuple[Tensor, Tensor] | None = None
         self._records: Iterator[tuple[Planes, int]] = iter(())
         self._next_batch = -1
@@ -66,7 +67,10 @@ class ImageFeed:
         crops = np.empty((self.batch_size, *self.shape), np.float32)
         for crop, top, left, flip in zip(crops, tops, lefts, flips, strict=True):
             window = np.s_[:, top : top + self.shape[1], left : left + self.shape[2]]
-            np.subtract(next(self._records)[0][window], self._mean[window], out=crop[..., ::-1] if flip else crop)
+            image, _ = next(self._records)
+            if self._augment:
+                image = self._augment.apply(image, rng)
+            np.subtract(image[window], self._mean[window], out=crop[..., ::-1] if flip else crop)
         return torch.from_numpy(crops)
 
     def blob(self, drawn: Tensor, dtype: torch.dtype) -> Tensor:
@@ -89,6 +93,10 @@ def record_numbers(batch: int, batch_size: int, count: int) -> np.ndarray:
     return (batch * batch_size + np.arange(batch_size)) % count
 
 
-def read_labels(paths: Sequence[Path], device: Device) -> Tensor:
-    """(databases, records)."""
-    return torch.tensor([[label for _, label in read_database(path)] for path in paths], device=device.where)
+def read_labels(layer: Message, path: Path) -> Tensor:
+    """Each record's label or, where the layer has a single top, the targets that its pixels hold."""
+    if len(layer.top) == 2:
+        return torch.tensor([label for _, label in read_database(path)])
+    settings = layer.transform_param
+    pixels = np.stack([targets.ravel() for targets, _ in read_database(path)]).astype(np.float32)
+    return torch.from_numpy((pixels - np.array(settings.mean_value or [0], np.float32)) * np.float32(settings.scale))

@@ -124,4 +124,6 @@ def pays_off(x: Tensor, weight: Tensor) -> bool:
     rows, columns = weight.shape[2:]
     products = 3 * ((height + rows // 2) // 2 + 1) * (width + columns // 2)
     # Measured: transforming the filters costs as much as 40 images, and these thin products run at half speed.
-    return 2 * products * (batch + 40) < batch * height * width * rows * columns
+    # With 512 channels they are no longer thin.
+    slowness = 1.2 if min(channels, len(weight)) >= 512 else 2
+    return slowness * products * (batch + 40) < batch * height * width * rows * columns

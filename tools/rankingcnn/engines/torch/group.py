@@ -45,7 +45,7 @@ class Group:
         self._lanes = Lanes(device, len(jobs))
         if device.is_gpu:
             spare = device.free_bytes() - self._lanes.count * working_bytes(self._net, self._train.images.batch_size)
-            if self._train.images.stored_bytes < 0.8 * spare:
+            if self._train.images.stored_bytes < 0.8 * spare and not jobs[0].augment:
                 self._train.images.keep_on_device()
         self._share, self._loss, self._update = self._train.share, self._total_loss, self._solver.update
         if device.compiles:
@@ -100,10 +100,11 @@ class Group:
 
     def _step_one(self, index: int, batches: list[tuple[Values, Tensor]], rate: float | Tensor) -> Tensor:
         member, losses, total = self.members[index], [], list[Tensor]()
+        learning = self._solver.learning
         for shared, labels in batches:
-            leaves = [weight.detach().requires_grad_() for weight in member.weights]
+            leaves = [weight.detach().requires_grad_(n in learning) for n, weight in enumerate(member.weights)]
             loss = self._loss(shared, labels[index].clone(), leaves)
-            gradients = torch.autograd.grad(loss, leaves, materialize_grads=True)
+            gradients = torch.autograd.grad(loss, [leaves[n] for n in learning], materialize_grads=True)
             total = [a + b for a, b in zip(total, gradients, strict=True)] if total else list(gradients)
             losses.append(loss.detach())
         self._update(member.weights, total, member.history, rate)

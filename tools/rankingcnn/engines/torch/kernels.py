@@ -1,5 +1,6 @@
 """Pooling and LRN, in forms that are several times faster than PyTorch's own."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -51,13 +52,18 @@ class _MaxPoolOfPlanes(torch.autograd.Function):
         return spread.view(rows, columns, batch, channels).permute(2, 3, 0, 1), None, None
 
 
-def normalise_across_channels(x: Tensor, band: Tensor, k: float, alpha: float, beta: float) -> Tensor:
-    """x (k + alpha sum(x^2))^-beta. The sum over neighbouring channels is a product with a banded matrix."""
+def as_pixels(x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """Images as (pixels, channels) in the order of their memory, and the way back."""
     planes_first = x.device.type == "cpu" and x.permute(2, 3, 0, 1).is_contiguous()
     order, back = ((2, 3, 0, 1), (2, 3, 0, 1)) if planes_first else ((0, 2, 3, 1), (0, 3, 1, 2))
     pixels = x.permute(order)
-    result: Tensor = _Normalise.apply(pixels.flatten(0, 2), band.to(x.dtype), k, alpha, beta)
-    return result.view(pixels.shape).permute(back)
+    return pixels.flatten(0, 2), lambda flat: flat.view(pixels.shape).permute(back)
+
+
+def normalise_across_channels(x: Tensor, band: Tensor, k: float, alpha: float, beta: float) -> Tensor:
+    """x (k + alpha sum(x^2))^-beta. The sum over neighbouring channels is a product with a banded matrix."""
+    flat, restore = as_pixels(x)
+    return restore(_Normalise.apply(flat, band.to(x.dtype), k, alpha, beta))
 
 
 class _Normalise(torch.autograd.Function):

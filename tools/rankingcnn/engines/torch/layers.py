@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rankingcnn.engines.torch import spatial
+from rankingcnn.engines.torch import normalisation, spatial
 from rankingcnn.engines.torch.steps import Builder, misfit, refusal
 from rankingcnn.formats.schema import Message
 
@@ -59,6 +59,18 @@ def _sigmoid_loss(net: Builder, layer: Message, scores: int, labels: int) -> int
     return net.step(loss, scores, labels, shape=())
 
 
+def _euclidean_loss(net: Builder, layer: Message, outputs: int, targets: int) -> int:
+    return net.step(lambda x, y: (x.float() - y.view_as(x)).square().sum() / (2 * len(x)), outputs, targets, shape=())
+
+
+def _sum(net: Builder, layer: Message, one: int, other: int) -> int:
+    if layer.eltwise_param.operation != layer.eltwise_param.SUM or layer.eltwise_param.coeff:
+        raise refusal(layer, "an Eltwise layer other than a plain sum")
+    if net.shapes[one] != net.shapes[other]:
+        raise misfit(layer, f"its inputs have the shapes {net.shapes[one]} and {net.shapes[other]}")
+    return net.step(torch.add, one, other)
+
+
 def _accuracy(net: Builder, layer: Message, scores: int, labels: int) -> int:
     def accuracy(x: Tensor, y: Tensor) -> Tensor:  # Caffe gives a tie to the higher class
         return (x.shape[1] - 1 - x.flip(1).argmax(1) == y.flatten()).float().mean()
@@ -83,13 +95,17 @@ class Kind(NamedTuple):
 
 KINDS = {
     "Accuracy": Kind(_accuracy, bottoms=2),
+    "BatchNorm": Kind(normalisation.batch_norm, "batch_norm_param"),
     "Convolution": Kind(spatial.convolution, "convolution_param"),
     "Dropout": Kind(_dropout, "dropout_param"),
+    "Eltwise": Kind(_sum, "eltwise_param", bottoms=2),
+    "EuclideanLoss": Kind(_euclidean_loss, bottoms=2, is_loss=True),
     "Flatten": Kind(_flatten),
     "InnerProduct": Kind(_inner_product, "inner_product_param"),
     "LRN": Kind(spatial.lrn, "lrn_param"),
     "Pooling": Kind(spatial.pooling, "pooling_param"),
     "ReLU": Kind(_relu, "relu_param"),
+    "Scale": Kind(normalisation.scale, "scale_param"),
     "Sigmoid": Kind(_each_number(torch.sigmoid)),
     "SigmoidCrossEntropyLoss": Kind(_sigmoid_loss, bottoms=2, is_loss=True),
     "Softmax": Kind(_each_number(lambda x: x.softmax(1))),

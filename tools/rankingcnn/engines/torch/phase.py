@@ -18,7 +18,7 @@ def data_layers(net: Message, phase: int) -> tuple[Message, Message]:
     """The Data layer that gives the images, and the one that gives the labels. They may be the same."""
     layers = [layer for layer in layers_in_phase(net, phase) if layer.type == "Data"]
     tops = [len(layer.top) for layer in layers]
-    if tops not in ([2], [1, 2]) or layers[0].data_param.batch_size != layers[-1].data_param.batch_size:
+    if tops not in ([2], [1, 2], [1, 1]) or layers[0].data_param.batch_size != layers[-1].data_param.batch_size:
         raise refusal(net.layer[0], "other data than images and their labels, from Data layers in step")
     return layers[0], layers[-1]
 
@@ -27,10 +27,11 @@ class Phase:
     def __init__(self, jobs: Sequence[Job], phase: int, device: Device, dtype: torch.dtype) -> None:
         first = jobs[0]
         images, labels = data_layers(first.net, phase)
-        self.images = ImageFeed(images, first.folder, phase == TRAIN, device)
+        self.images = ImageFeed(images, first.folder, phase == TRAIN, device, first.augment if phase == TRAIN else None)
         sources = [job.folder / data_layers(job.net, phase)[1].data_param.source for job in jobs]
-        self._labels = read_labels(sources, device)
-        self.net = Net(first.net, phase, {images.top[0]: self.images.shape, labels.top[1]: ()}, device.where)
+        self._labels = torch.stack([read_labels(labels, source) for source in sources]).to(device.where)
+        inputs = {images.top[0]: self.images.shape, labels.top[-1]: tuple(self._labels.shape[2:])}
+        self.net = Net(first.net, phase, inputs, device.where)
         self._image, self.label = self.net.inputs.values()
         self._seed, self._dtype = [max(first.solver.random_seed, 0), phase], dtype
 

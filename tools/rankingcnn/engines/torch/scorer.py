@@ -1,5 +1,6 @@
 """Predicting with many caffemodels on the same crops."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -54,22 +55,29 @@ class TorchScorer:
 
     @torch.no_grad()
     def scores(self, weights: str, rows: Rows, exact: bool) -> Scores:
-        parameters, dtype = self._load(weights), self._precision(len(rows), exact)
-        head_sizes = parameters[self._head].abs().sum(0)
-        # Heads stay in float32; converting the others once serves all batches.
-        parameters = [tensor.to(dtype) if tensor.numel() > 1e6 else tensor for tensor in parameters]
+        head_sizes, dtype = self._load(weights)[self._head].abs().sum(0), self._precision(len(rows), exact)
         values, errors = [], []
+        for scores, features in self._batches(weights, rows, dtype):
+            values.append(scores.float())
+            errors.append(features.flatten(1).float().abs() @ head_sizes)
+        share = 0.0 if dtype == torch.float32 else ERROR_SHARE
+        return Scores(torch.cat(values).cpu().numpy(), torch.cat(errors).cpu().numpy() * np.float32(share))
+
+    @torch.no_grad()
+    def features(self, weights: str, rows: Rows) -> Floats:
+        batches = self._batches(weights, rows, torch.float32)
+        return torch.cat([features.flatten(1) for _, features in batches]).cpu().numpy()
+
+    def _batches(self, weights: str, rows: Rows, dtype: torch.dtype) -> Iterator[list[Tensor]]:
+        # Heads stay in float32; converting the others once serves all batches.
+        parameters = [tensor.to(dtype) if tensor.numel() > 1e6 else tensor for tensor in self._load(weights)]
         for batch in np.array_split(rows, -(-len(rows) // self._batch)):
             index = slice(batch[0], batch[-1] + 1) if (np.diff(batch) == 1).all() else torch.from_numpy(batch)
             if dtype == self._precision(len(self._crops), exact=False):
                 shared = {value: tensor[index] for value, tensor in self._shared.items()}
             else:
                 shared = self._share(self._crops[index], dtype)
-            scores, features = self._net.run(shared, parameters, self._wanted)
-            values.append(scores.float())
-            errors.append(features.flatten(1).float().abs() @ head_sizes)
-        share = 0.0 if dtype == torch.float32 else ERROR_SHARE
-        return Scores(torch.cat(values).cpu().numpy(), torch.cat(errors).cpu().numpy() * np.float32(share))
+            yield self._net.run(shared, parameters, self._wanted)
 
     def _precision(self, crops: int, exact: bool) -> torch.dtype:
         return torch.bfloat16 if self._may_reduce and not exact and crops >= FEWEST_FOR_BFLOAT16 else torch.float32

@@ -69,6 +69,8 @@ def pooling(net: Builder, layer: Message, source: int) -> int:
     size, around = (counts[0], counts[1]), (*margins[1], *margins[0])
 
     def maximum(x: Tensor) -> Tensor:
+        if any(pad) and all(2 * p <= k for p, k in zip(pad, kernel, strict=True)):  # PyTorch pads so much itself
+            return functional.max_pool2d(x, kernel, stride, pad, ceil_mode=True)
         return max_pool(functional.pad(x, around, value=-math.inf) if any(pad) else x, kernel, stride, size)
 
     def window_sums(x: Tensor, margin: tuple[int, ...]) -> Tensor:

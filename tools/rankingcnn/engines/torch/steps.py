@@ -14,6 +14,7 @@ from rankingcnn.formats.schema import Message
 from rankingcnn.formats.weights import Floats
 
 Shape = tuple[int, ...]  # of one image's blob, without the batch
+StepKind = Literal["rising", "max pool", "batch norm", "other"]
 
 FILLERS = ("constant", "gaussian", "uniform", "xavier", "msra")
 
@@ -48,7 +49,7 @@ class Step:
     output: int
     parameters: list[int]
     # A "rising" step works on each number alone and keeps their order, so a max pool can go before it.
-    kind: Literal["rising", "max pool", "other"] = "other"
+    kind: StepKind = "other"
 
 
 @dataclass
@@ -72,20 +73,20 @@ class Builder:
         *inputs: int,
         shape: Shape | None = None,
         parameter: int | None = None,
-        kind: Literal["rising", "max pool", "other"] = "other",
+        kind: StepKind = "other",
     ) -> int:
         output = self.value(self.shapes[inputs[0]] if shape is None else shape)
         self.steps.append(Step(compute, list(inputs), output, [] if parameter is None else [parameter], kind))
         return output
 
-    def parameter(self, layer: Message, shape: tuple[int, ...], filler: Message) -> int:
+    def parameter(self, layer: Message, shape: tuple[int, ...], filler: Message, learns: bool = True) -> int:
         if filler.type not in FILLERS:
             raise refusal(layer, f"the filler {filler.type!r}")
         if min(shape) < 1 or math.prod(shape) >= 2**31:
             raise misfit(layer, f"its weights would have the shape {shape}")
         index = sum(parameter.layer == layer.name for parameter in self.parameters)
         rates = (layer.param[index].lr_mult, layer.param[index].decay_mult) if index < len(layer.param) else (1, 1)
-        self.parameters.append(Parameter(layer.name, shape, filler, *rates))
+        self.parameters.append(Parameter(layer.name, shape, filler, *(rates if learns else (0, 0))))
         return len(self.parameters) - 1
 
 

@@ -1,0 +1,1 @@
+"""Chen et al.'s comparison: their baselines on a run's own split."""

@@ -1,0 +1,28 @@
+"""A run's report, from the files that its steps have left."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rankingcnn.compare.comparison import Comparison
+from rankingcnn.files import read_document, write_whole
+from rankingcnn.formats.logs import parse_losses, read_log
+from rankingcnn.jobs import LOG_FILE
+from rankingcnn.model import ModelCard
+from rankingcnn.predictions import read_predictions
+from rankingcnn.report import render_report
+from rankingcnn.stages import results
+from rankingcnn.stages.planning import BASE_FOLDER, net_folders
+
+
+def write_report(folder: Path, card: ModelCard, metrics: Mapping[str, Any]) -> None:
+    exhibits = None
+    if (folder / results.COMPARISON_FILE).exists():
+        from rankingcnn.compare.exhibits import comparison_exhibits
+
+        comparison = read_document(folder / results.COMPARISON_FILE, Comparison)
+        exhibits = comparison_exhibits(comparison, read_predictions(folder / results.PREDICTIONS_FILE), metrics)
+        exhibits.export(folder)
+    base = parse_losses(read_log(folder / BASE_FOLDER / LOG_FILE))
+    nets = {k: parse_losses(read_log(folder / jobs[0] / LOG_FILE)) for k, jobs in net_folders(card).items()}
+    write_whole(folder / results.REPORT_FILE, render_report(card, metrics, base, nets, exhibits))
