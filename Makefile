@@ -14,9 +14,10 @@ DATA_OPTIONS = $(call option,RUN,--run) $(call option,RECIPE,--recipe) $(call op
 	$(call option,PRETRAIN_DATA,--pretrain-data) $(call option,SEED,--seed) $(call option,K,-k) \
 	$(call option,SPLIT,--split) $(call option,FOLD,--fold)
 OPTIONS = $(DATA_OPTIONS) $(call option,DATA,--data) $(call option,BASE,--base) $(call option,ENGINE,--engine) \
-	$(call option,GPU,--gpu) $(if $(filter-out 0 no false,$(YES)),--yes)
+	$(call option,GPU,--gpu) $(call option,CLUSTER,--cluster) $(call option,PARTITION,--partition) \
+	$(call option,TIME,--time) $(call option,GRES,--gres) $(if $(filter-out 0 no false,$(YES)),--yes)
 
-.PHONY: help demo prepare pretrain finetune evaluate crossval bench setup doctor install test lint
+.PHONY: help demo prepare pretrain finetune evaluate compare borderline crossval status bench setup doctor install test lint
 .NOTPARALLEL:
 
 help:
@@ -24,13 +25,18 @@ help:
 	@echo "make pretrain    the base net; give DATA=<folder or table>, and RECIPE=cpu without a GPU"
 	@echo "make finetune    the rankers; K=50"
 	@echo "make evaluate    predictions, metrics and the report"
-	@echo "Also: prepare, crossval, bench, setup, doctor, install, test, lint. See docs/commands.md."
+	@echo "make compare     the first paper's baselines, tables and claims"
+	@echo "make borderline  the second paper's study of who is under 18"
+	@echo "Also: prepare, crossval, status, bench, setup, doctor, install, test, lint. See docs/commands.md."
 
-demo pretrain finetune evaluate crossval compare: .venv/has-base
+demo pretrain finetune evaluate crossval compare borderline: .venv/has-base
 	@$(BIN)/rankingcnn $@ $(OPTIONS) $(ARGS)
 
 prepare: .venv/has-base
 	@$(BIN)/rankingcnn prepare $(call option,DATA,) $(DATA_OPTIONS) $(ARGS)
+
+status: .venv/has-base
+	@$(BIN)/rankingcnn status $(call option,RUN,--run) $(ARGS)
 
 setup doctor: .venv/has-base
 	@$(BIN)/rankingcnn $@ $(ARGS)

@@ -44,7 +44,7 @@ class Aligner:
     knows_crops: bool = True  # if not, eyes are looked for even in a data set's crops
     detect: Callable[[Photo, DetectorName], list[Eyes]] = detect
 
-    def faces(self, path: Path) -> list[Crop] | str:
+    def faces(self, path: Path | Photo) -> list[Crop] | str:
         """Every face in the file, or the reason why there is none."""
         return self._crops(path, lambda photo, faces: faces)
 
@@ -61,9 +61,9 @@ class Aligner:
         crops = self._crops(path, choose)
         return crops if isinstance(crops, str) else crops[0].pixels if len(crops) == 1 else SEVERAL_FACES
 
-    def _crops(self, path: Path, choose: Callable[[Photo, list[Eyes]], list[Eyes]]) -> list[Crop] | str:
+    def _crops(self, path: Path | Photo, choose: Callable[[Photo, list[Eyes]], list[Eyes]]) -> list[Crop] | str:
         try:
-            photo = Photo(path)
+            photo = Photo(path) if isinstance(path, Path) else path.checked()
             own = known_framing(photo) if self.knows_crops else None
             if self.aligned or (own and own == self.framing):
                 return [Crop(resize_face(photo.view().pixels, self.size), None)]

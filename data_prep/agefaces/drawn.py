@@ -17,11 +17,11 @@ FRAMING = Framing(eye_y=0.52, eye_distance=0.266)
 TERMS = "faces drawn by rankingcnn; they show nobody"
 
 
-def draw_face(age: int, rng: np.random.Generator, size: int = 64) -> Pixels:
+def draw_face(age: int, rng: np.random.Generator, size: int = 64, ages: tuple[int, int] = (YOUNGEST, OLDEST)) -> Pixels:
     """Hair greys and recedes, eyes narrow, and lines deepen. All else is nuisance."""
 
     def ageing() -> float:  # each sign runs a few years early or late, so none gives the age away
-        return float(np.clip((age + rng.normal(0, 4) - YOUNGEST + 5) / (OLDEST - YOUNGEST + 10), 0, 1))
+        return float(np.clip((age + rng.normal(0, 4) - ages[0] + 5) / (ages[1] - ages[0] + 10), 0, 1))
 
     def oval(x: float, y: float, wide: float, high: float, colour: np.ndarray, line: int = -1) -> None:
         centre, axes = (round(x), round(y)), (round(wide), round(high))
@@ -58,15 +58,17 @@ def draw_face(age: int, rng: np.random.Generator, size: int = 64) -> Pixels:
     return np.asarray(lit.clip(0, 255), np.uint8)
 
 
-def draw_data_set(folder: Path, per_age: int = 60, seed: int = 0, size: int = 64) -> Path:
-    """Write faces of every age from 16 to 66, and return the table that lists them."""
+def draw_data_set(
+    folder: Path, per_age: int = 60, seed: int = 0, size: int = 64, ages: tuple[int, int] = (YOUNGEST, OLDEST)
+) -> Path:
+    """Write faces of each of those ages, and return the table that lists them."""
     rng = np.random.default_rng(seed)
     folder.mkdir(parents=True, exist_ok=True)
     lines = ["image,age"]
-    for age in range(YOUNGEST, OLDEST + 1):
+    for age in range(ages[0], ages[1] + 1):
         for index in range(per_age):
             name = f"drawn_{age}_{index:02}.png"
-            (folder / name).write_bytes(cv2.imencode(".png", draw_face(age, rng, size))[1].tobytes())
+            (folder / name).write_bytes(cv2.imencode(".png", draw_face(age, rng, size, ages))[1].tobytes())
             lines.append(f"{name},{age}")
     table = folder / TABLE
     table.write_text("\n".join(lines) + "\n")

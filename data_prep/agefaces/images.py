@@ -65,12 +65,26 @@ class Photo:
             with Image.open(path, formats=FORMATS) as image:
                 self._is_jpeg = image.format in ("JPEG", "MPO")
                 self.shorter, self.longer = sorted(image.size)
-        if self.shorter * self.longer > MAX_PIXELS or length > MAX_BYTES:
+        if length > MAX_BYTES:
+            raise UnreadableImageError("too many pixels")
+        self.checked()
+        self.path = path
+        self._views: dict[int, Pixels] = {}
+
+    @classmethod
+    def of_pixels(cls, pixels: Pixels, name: str) -> "Photo":
+        """For BGR pixels that are in memory already."""
+        photo = cls.__new__(cls)
+        photo.shorter, photo.longer = sorted(pixels.shape[:2])
+        photo.path, photo._is_jpeg, photo._views = Path(name), False, {cv2.IMREAD_COLOR: np.ascontiguousarray(pixels)}
+        return photo
+
+    def checked(self) -> "Photo":
+        if self.shorter * self.longer > MAX_PIXELS:
             raise UnreadableImageError("too many pixels")
         if self.shorter < MIN_SIDE:
             raise UnreadableImageError("too few pixels")
-        self.path = path
-        self._views: dict[int, Pixels] = {}
+        return self
 
     def view(self, scale: float = 1, grey: bool = False) -> View:
         """At `scale` or more. A JPEG decodes far more quickly at a half, a quarter or an eighth of its size."""

@@ -27,6 +27,7 @@ class Record:
     sex: str = ""
     race: str = ""
     point: complex | None = None  # x + iy on the labelled face, in the upright photo's pixels
+    source: str = ""  # in a pool of data sets
 
     @property
     def path(self) -> Path:

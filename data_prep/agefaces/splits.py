@@ -23,7 +23,9 @@ def related_groups(subjects: Sequence[str], copies: Numbers) -> Numbers:
     return connect(np.concatenate(links, axis=1), len(subjects))
 
 
-def assign_splits(records: Sequence[Record], groups: Numbers, seed: int, fold: int | None) -> list[Record]:
+def assign_splits(
+    records: Sequence[Record], groups: Numbers, seed: int, fold: int | None, validating: float = VALIDATION_SHARE
+) -> list[Record]:
     """Give every record a split. Given ones are kept; a missing test split is that fold, and None makes none."""
     if not records:
         return []
@@ -46,7 +48,7 @@ def assign_splits(records: Sequence[Record], groups: Numbers, seed: int, fold: i
         free = (splits == "train") & ~np.isin(groups, [*groups[splits == "test"], *groups[by_age[[0, -1]]]])
         places = shares(groups[free])
         least = np.sort(places)[:2].max()  # with few people, the first may be more than the share
-        splits[free & (places <= max(VALIDATION_SHARE, least))] = "val"
+        splits[free & (places <= max(validating, least))] = "val"
     return [replace(record, split=SPLITS[split]) for record, split in zip(records, splits, strict=True)]
 
 

@@ -9,21 +9,23 @@ from rankingcnn.recipe import Crops
 CROPS_PER_FACE = {"centre": 1, "mirror": 2, "ten": 10}
 
 
+def corners(slack: int, protocol: Crops) -> list[tuple[int, int]]:
+    """The top and left of each crop. Every protocol but `centre` adds their mirror images."""
+    return [(slack // 2, slack // 2), *[(0, 0), (0, slack), (slack, 0), (slack, slack)] * (protocol == "ten")]
+
+
 def crop_faces(faces: Planes, mean: Floats, size: int, protocol: Crops) -> Floats:
     """(faces x crops, channels, size, size), with each face's crops together.
 
     As in training, the mean is taken off at each pixel's own place, before any mirroring.
     """
-    slack = faces.shape[-1] - size
-    corners = [(slack // 2, slack // 2)]
-    if protocol == "ten":
-        corners += [(0, 0), (0, slack), (slack, 0), (slack, slack)]
+    places = corners(faces.shape[-1] - size, protocol)
     crops = np.empty((len(faces), CROPS_PER_FACE[protocol], len(mean), size, size), np.float32)
-    for index, (top, left) in enumerate(corners):
+    for index, (top, left) in enumerate(places):
         window = np.s_[..., top : top + size, left : left + size]
         np.subtract(faces[window], mean[window], out=crops[:, index])
     if protocol != "centre":
-        crops[:, len(corners) :] = crops[:, : len(corners), ..., ::-1]
+        crops[:, len(places) :] = crops[:, : len(places), ..., ::-1]
     return crops.reshape(-1, *crops.shape[2:])
 
 

@@ -28,7 +28,9 @@ def requirements(extra: str) -> list[Requirement]:
 def require(extra: str) -> None:
     missing = [f"{each.name}{each.specifier}" for each in requirements(extra) if not _is_installed(each.name)]
     if missing and not may_install():
-        raise InputError(f"This needs the extra `{extra}`. `make install` or `pip install rankingcnn[{extra}]` adds it.")
+        raise InputError(
+            f"This needs the extra `{extra}`. `make install` or `pip install rankingcnn[{extra}]` adds it."
+        )
     if missing:
         install(*missing)
 

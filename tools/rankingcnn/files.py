@@ -84,7 +84,7 @@ def read_text(path: Path) -> str:
 
 
 @contextmanager
-def validating(source: Path) -> Iterator[None]:
+def validating(source: object) -> Iterator[None]:
     """Turn a failed check of a document's fields into one plain message."""
     try:
         yield

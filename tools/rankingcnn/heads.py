@@ -54,7 +54,7 @@ class Thresholds:
         """
         past = age - np.array(self.thresholds) - 0.5
         older = 0.5 + 0.5 * np.tanh(past / self.soft_years / 2) if self.soft_years else past > 0
-        return np.round(CERTAIN * older).astype(np.uint8)
+        return np.asarray(np.round(CERTAIN * older), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -94,4 +94,6 @@ def read_classes(probabilities: Reals, class_ages: Sequence[float], reading: Rea
     ages = np.array(class_ages, np.float64)
     if reading == "mean":
         return probabilities @ ages
-    return np.asarray(ages[(probabilities if reading == "mode" else probabilities.cumsum(axis=1) >= 0.5).argmax(axis=1)])
+    return np.asarray(
+        ages[(probabilities if reading == "mode" else probabilities.cumsum(axis=1) >= 0.5).argmax(axis=1)]
+    )

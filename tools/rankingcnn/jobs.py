@@ -49,13 +49,18 @@ def finished_record(folder: Path) -> JobRecord | None:
     return record if record and weights.is_file() and sha256(weights) == record.sha256 else None
 
 
+def is_claimed(folder: Path, fingerprint: str) -> bool:
+    record = read_record(folder)
+    return record is not None and record.fingerprint == fingerprint
+
+
 def claim_folders(run_folder: Path, wanted: Iterable[tuple[Path, str]]) -> None:
     """Give each folder to the job with that fingerprint. Other work is shelved, and shelved work returns."""
     shelf, shelved, restored = run_folder / SUPERSEDED, 0, 0
     for folder, fingerprint in wanted:
-        record = read_record(folder)
-        if record and record.fingerprint == fingerprint:
+        if is_claimed(folder, fingerprint):
             continue
+        record = read_record(folder)
         if any(folder.glob("*.caffemodel")):
             shelf.mkdir(exist_ok=True)
             place = shelf / f"{folder.name}-{record.fingerprint[:16] if record else 'unknown'}"
@@ -159,3 +164,12 @@ class Job:
     def _drop_snapshot(self, iteration: int) -> None:
         for suffix in (".solverstate", ".caffemodel"):
             self.snapshot(iteration, suffix).unlink(missing_ok=True)
+
+
+def resume(jobs: Iterable[Job], shapes: Shapes, engine: str) -> dict[Job, int]:
+    """Where each unfinished job goes on. One that had reached its end is accepted now."""
+    reached = {job: job.resume_point(shapes) for job in jobs}
+    for job in [job for job, iteration in reached.items() if iteration == job.iterations]:
+        job.finish(shapes, engine)
+        del reached[job]
+    return reached

@@ -3,16 +3,20 @@
 from pathlib import Path
 from typing import Any, Final, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from agefaces.alignment import Aligner
 from agefaces.detectors import DETECTORS, DetectorName
 from agefaces.framing import Framing
+from agefaces.records import MAX_AGE, NO_TERMS
 from rankingcnn.calibration import Calibration
 from rankingcnn.errors import InputError
 from rankingcnn.files import fingerprint, read_text, read_versioned, sha256
+from rankingcnn.formats.sizes import check_size
 from rankingcnn.formats.weights import read_mean
 from rankingcnn.nets import head_of, parse_deploy
+from rankingcnn.ranking import ages_from_ranks
 from rankingcnn.recipe import MAX_IMAGE_SIZE, Age, Crops, HeadKind
 
 FORMAT_VERSION: Final = 2
@@ -36,6 +40,33 @@ class Preprocessing(BaseModel):
     pixels: Literal["BGR, 0 to 255, minus the mean image"] = "BGR, 0 to 255, minus the mean image"
 
 
+class _Facts(BaseModel):
+    """For people and reports. Any of it may be unknown, and further keys are kept."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class DataFacts(_Facts):
+    source: str = "unknown data"
+    layout: str = ""
+    terms: str = NO_TERMS
+    images: dict[str, int] = {"train": 0, "val": 0}
+    median_age: float | None = Field(default=None, ge=0, le=MAX_AGE)
+    pretrain: "DataFacts | None" = None
+
+
+class BaseFacts(_Facts):
+    sha256: str | None = None
+    engine: str | None = None
+    iterations: int = 0
+
+
+class TrainingFacts(_Facts):
+    base: BaseFacts | None = None  # None for published weights
+    ranker_iterations: int = 0
+    guided: bool = False
+
+
 class ModelCard(BaseModel):
     format_version: Literal[1, 2] = FORMAT_VERSION
     ages: tuple[Age, Age]
@@ -48,8 +79,8 @@ class ModelCard(BaseModel):
     seed: int
     engine: str
     versions: dict[str, str]
-    training: dict[str, Any]
-    data: dict[str, Any]
+    training: TrainingFacts = TrainingFacts()
+    data: DataFacts = DataFacts()
     accuracy: dict[str, Any] | None = None
     calibration: Calibration | None = None
 
@@ -59,18 +90,30 @@ class ModelCard(BaseModel):
             raise ValueError(f"the thresholds {self.thresholds} must rise within the ages {self.ages}")
         if (not self.thresholds, bool(self.classes)) != (self.head == "classes",) * 2 or self.ages[0] >= self.ages[1]:
             raise ValueError("a model needs rising ages, and either thresholds or classes")
-        nets = map(ranker_file, self.thresholds) if self.head == "separate" else [NET_FILE]
-        if set(self.sha256) != {DEPLOY_FILE, MEAN_FILE, *nets}:
+        if set(self.sha256) != {DEPLOY_FILE, MEAN_FILE, *self.nets}:
             raise ValueError("sha256 must list the deploy net, the mean and each ranker, and nothing else")
         if self.preprocessing.crop_size > self.preprocessing.image_size:
             raise ValueError("crop_size is larger than image_size")
         return self
 
     @property
+    def nets(self) -> list[str]:
+        return list(map(ranker_file, self.thresholds)) if self.head == "separate" else [NET_FILE]
+
+    @property
+    def class_ages(self) -> list[float]:
+        return [sum(group) / 2 for group in self.classes]
+
+    @property
+    def answers(self) -> tuple[float, float]:
+        """The youngest and the oldest answer. With few rankers or wide classes, they lie inside the ages."""
+        ends = self.class_ages or ages_from_ranks(np.array([0, -1]), self.thresholds, *self.ages).tolist()
+        return max(ends[0], self.ages[0]), min(ends[-1], self.ages[1])
+
+    @property
     def constant_guess(self) -> float:
         """The training median or, where that is unknown, the middle of the ages."""
-        median = self.data.get("median_age")
-        return median if isinstance(median, int | float) else sum(self.ages) / 2
+        return sum(self.ages) / 2 if self.data.median_age is None else self.data.median_age
 
     @property
     def identity(self) -> str:
@@ -110,6 +153,8 @@ class Model:
         inputs = [shape.dim[1:] for shape in self.deploy.layer[0].input_param.shape]
         if self.mean.shape != (3, image, image) or inputs != [[3, crop, crop]]:
             raise InputError(f"In {folder}, the net or the mean does not have the sizes in {CARD_FILE}.")
+        self.deploy.layer[0].input_param.shape[0].dim[0] = 1  # Caffe would allocate any batch that the file names
+        check_size(self.deploy, folder / DEPLOY_FILE)
 
     def aligner(self, aligned: bool = False, detector: DetectorName | None = None) -> Aligner:
         """One that frames new photos as the training images were framed."""

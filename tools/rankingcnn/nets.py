@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rankingcnn.errors import InputError
 from rankingcnn.formats.prototxt import parse_net
 from rankingcnn.formats.schema import TEST, TRAIN, LayerParameter, Message, NetParameter
+from rankingcnn.formats.sizes import check_size
 from rankingcnn.heads import CERTAIN, Classes, Head, Regression, Thresholds
 
 # Layers that only compute. Others can run code or touch files, which a stranger's model must not.
@@ -35,7 +36,7 @@ def parse_deploy(text: str, source: object, binary: bool = False) -> Message:
     if len(layers) > MAX_LAYERS:
         raise InputError(f"{source} has more layers than a net may have ({MAX_LAYERS:,}).")
     for layer in layers[1:]:
-        if layer.type not in COMPUTING_LAYERS or not layer.top or not layer.bottom:
+        if layer.type not in COMPUTING_LAYERS or not layer.top or not layer.bottom or layer.blobs:
             raise InputError(f"{source}: layer {layer.name!r} of type {layer.type!r} is not supported in a ranker.")
     head, ending = layers[-2:]
     is_binary = (ending.type, head.inner_product_param.num_output) in BINARY_ENDINGS
@@ -71,6 +72,7 @@ def deploy_net(text: str, crop_size: int, head: Head | None = None, head_name: s
     if isinstance(head, Regression):
         ending.name = ending.top[0] = "age"
         ending.power_param.scale, ending.power_param.shift = head.spread, head.centre
+    check_size(net, "The recipe's net")
     return net
 
 

@@ -35,7 +35,9 @@ class Predictions:
     def of_rows(cls, rows: Sequence[Mapping[str, str]]) -> "Predictions":
         """From the rows of a list of images, as yet without a method."""
         described = {name: [row[name] for row in rows] for name in DESCRIBING if any(row.get(name) for row in rows)}
-        return cls([row["image"] for row in rows], np.array([float(row["age"] or "nan") for row in rows]), described, {})
+        return cls(
+            [row["image"] for row in rows], np.array([float(row["age"] or "nan") for row in rows]), described, {}
+        )
 
     @property
     def matrix(self) -> Reals:
@@ -45,7 +47,9 @@ class Predictions:
     def people(self) -> Rows:
         """A number for each row, shared by the rows of one subject, or else of one image."""
         subjects = self.described.get("subject") or [""] * len(self.images)
-        keys = [subject or (image or row,) for row, (subject, image) in enumerate(zip(subjects, self.images, strict=True))]
+        keys = [
+            subject or (image or row,) for row, (subject, image) in enumerate(zip(subjects, self.images, strict=True))
+        ]
         numbers: dict[object, int] = {}
         return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
 

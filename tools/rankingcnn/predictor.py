@@ -1,76 +1,102 @@
-"""Ages for photos, from a model folder."""
+"""Ages for photos, from a model's or an ensemble's folder."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
+
+import numpy as np
 
 from agefaces.alignment import Aligner
 from agefaces.detectors import DetectorName
-from agefaces.images import OK, find_images
+from agefaces.framing import Eyes
+from agefaces.images import OK, Photo, Pixels, find_images
 from agefaces.parallel import in_parallel
+from rankingcnn.calibration import logistic_for
 from rankingcnn.engines import Scorer, choose_engine
+from rankingcnn.ensemble_model import EnsembleCard, is_ensemble, read_ensemble
+from rankingcnn.ensembles import apply_stack
 from rankingcnn.errors import InputError
 from rankingcnn.formats.databases import Planes
 from rankingcnn.model import Model
+from rankingcnn.ranking import Reals
 from rankingcnn.voting import estimate_ages
 from rankingcnn.watcher import Watcher
 
 PathLike = str | os.PathLike[str]
+Source = Path | Pixels
+Channels = Literal["rgb", "bgr"]
 
 
 @dataclass(frozen=True)
 class Prediction:
     """One face, or a photo without one. A crop has no eyes here, since they are not looked for."""
 
-    image: str
+    image: str  # its path; an array is "array <its place among the photos>"
     status: str  # "ok", or why there is no age
     age: float | None = None
     left_eye_x: float | None = None
     left_eye_y: float | None = None
     right_eye_x: float | None = None
     right_eye_y: float | None = None
+    age_low: float | None = None  # the 90% interval, where the model is calibrated
+    age_high: float | None = None
+    bound: Literal["or_younger", "or_older"] | None = None  # the answer lies at an edge of the model's ages
+    p_older: float | None = None  # that the birthday in `older_than` has passed
 
 
 class Predictor:
     """Keeps its engine running between calls, until `close` or the end of a `with` block or the program."""
 
     def __init__(self, model: PathLike, engine: str = "auto", gpu: str = "auto") -> None:
-        self.model = Model(Path(model).absolute())
+        folder = Path(model).absolute()
+        self._ensemble: EnsembleCard | None
+        self._ensemble, self._models = read_ensemble(folder) if is_ensemble(folder) else (None, [Model(folder)])
+        self._card = self._ensemble or self._models[0].card
         self.engine = choose_engine(engine, gpu, preferred="torch")
         self._resources = ExitStack()
-        self._scorer: Scorer | None = None
+        self._scorers: dict[Model, Scorer] = {}
 
     def predict(
         self,
-        photos: PathLike | Iterable[PathLike],
+        photos: PathLike | Pixels | Iterable[PathLike | Pixels],
         *,
         aligned: bool = False,
         search: bool = False,
         detector: DetectorName | None = None,
+        channels: Channels | None = None,
+        older_than: int | None = None,
         watcher: Watcher | None = None,
     ) -> list[Prediction]:
-        """A prediction for each face, by photo and then from left to right. A folder stands for its images."""
-        paths = list(_expand([photos] if isinstance(photos, str | os.PathLike) else photos))
-        rows: list[Prediction] = []
-        faces = _faces(paths, self.model.aligner(aligned, detector), rows)
-        with (watcher or Watcher()).task("Predicting", len(paths)) as advance:
+        """A prediction for each face, by photo and then from left to right. A folder stands for its images.
+
+        An array is uint8, as (height, width) or (height, width, 3). Colour needs `channels`: "rgb" as from
+        Pillow, or "bgr" as from OpenCV.
+        """
+        card = self._card
+        logistic = None if older_than is None else logistic_for(card.calibration, card.ages, older_than)
+        sources = list(_expand(photos, channels))
+        with (watcher or Watcher()).task("Predicting", len(sources) * len(self._models)) as advance:
             try:
-                if self._scorer is None:
-                    self._scorer = self._resources.enter_context(
-                        self.engine.scorer(self.model.deploy, self.model.folder)
-                    )
-                ages = iter(estimate_ages(self.model, self._scorer, faces, search, advance).ages.tolist())
+                rows, ages = self._estimate(sources, aligned, search, detector, advance)
             except BaseException as error:
-                self._scorer = None  # a worker that was cut off mid-request would answer the wrong question
+                self._scorers.clear()  # a worker that was cut off mid-request would answer the wrong question
                 self._resources.__exit__(type(error), error, error.__traceback__)
                 raise
-        return [replace(row, age=next(ages)) if row.status == OK else row for row in rows]
+        unknown = [None] * len(ages)
+        low, high = (end.tolist() for end in card.calibration.interval(ages)) if card.calibration else (unknown,) * 2
+        older = logistic.reached(ages).round(4).tolist() if logistic else unknown
+        youngest, oldest = card.ages if self._ensemble else self._models[0].card.answers
+        answers = (
+            {"age": age, "age_low": a, "age_high": b, "p_older": p, "bound": _bound(age, youngest, oldest)}
+            for age, a, b, p in zip(ages.tolist(), low, high, older, strict=True)
+        )
+        return [replace(row, **next(answers)) if row.status == OK else row for row in rows]
 
     def close(self) -> None:
-        self._scorer = None
+        self._scorers.clear()
         self._resources.close()
 
     def __enter__(self) -> Self:
@@ -79,21 +105,74 @@ class Predictor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _estimate(
+        self,
+        sources: Sequence[Source],
+        aligned: bool,
+        search: bool,
+        detector: DetectorName | None,
+        advance: Callable[[float], None],
+    ) -> tuple[list[Prediction], Reals]:
+        """An ensemble's systems all judge the faces that the first one's detector finds, once."""
+        first, found = self._models[0].aligner(aligned, detector), dict[object, list[Eyes]]()
 
-def _faces(paths: list[Path], aligner: Aligner, rows: list[Prediction]) -> Iterator[Planes]:
+        def detect_once(photo: Photo, name: DetectorName) -> list[Eyes]:
+            if photo.path not in found:
+                found[photo.path] = first.detect(photo, name)
+            return found[photo.path]
+
+        results: list[tuple[list[Prediction], Reals]] = []
+        for model in self._models:
+            if model not in self._scorers:
+                self._scorers[model] = self._resources.enter_context(self.engine.scorer(model.deploy, model.folder))
+            rows: list[Prediction] = []
+            faces = _faces(sources, replace(model.aligner(aligned, first.detector), detect=detect_once), rows)
+            results.append((rows, estimate_ages(model, self._scorers[model], faces, search, advance).ages))
+        if not self._ensemble:
+            return results[0]
+        if any(rows != results[0][0] for rows, _ in results):
+            raise InputError("Some of the ensemble's systems take only face crops. Give crops, with --aligned.")
+        estimates = np.stack([ages for _, ages in results], axis=1)
+        return results[0][0], apply_stack(self._ensemble.stack, estimates).clip(*self._ensemble.ages)
+
+
+def _bound(age: float, youngest: float, oldest: float) -> str | None:
+    """Nobody is younger than 0. A mean of classes only comes near its ends, hence the half year."""
+    return "or_younger" if youngest > 0 and age < youngest + 0.5 else "or_older" if age > oldest - 0.5 else None
+
+
+def _faces(sources: Sequence[Source], aligner: Aligner, rows: list[Prediction]) -> Iterator[Planes]:
     """The crops. `rows` gains one for each, and one for each photo that has none."""
-    for path, crops in zip(paths, in_parallel(aligner.faces, paths), strict=True):
+    named = [
+        source if isinstance(source, Path) else Photo.of_pixels(source, f"array {place}")
+        for place, source in enumerate(sources)
+    ]
+    for source, crops in zip(named, in_parallel(aligner.faces, named, at_once=2), strict=True):
+        name = str(source if isinstance(source, Path) else source.path)
         if isinstance(crops, str):
-            rows.append(Prediction(str(path), crops))
+            rows.append(Prediction(name, crops))
             continue
         for crop in crops:
-            rows.append(Prediction(str(path), OK, None, *(crop.eyes.columns() if crop.eyes else ())))
+            rows.append(Prediction(name, OK, None, *(crop.eyes.columns() if crop.eyes else ())))
             yield crop.pixels.transpose(2, 0, 1)
 
 
-def _expand(photos: Iterable[PathLike]) -> Iterator[Path]:
-    for photo in photos:
-        if not isinstance(photo, str | os.PathLike):
-            raise InputError(f"A photo is given by its path, not as {type(photo).__name__}.")
-        path = Path(photo)
-        yield from find_images(path) if path.is_dir() else [path]
+def _expand(photos: PathLike | Pixels | Iterable[PathLike | Pixels], channels: Channels | None) -> Iterator[Source]:
+    is_one_array = isinstance(photos, np.ndarray) and photos.dtype.kind not in "OU" and photos.ndim < 4
+    for photo in [photos] if is_one_array or isinstance(photos, str) or not isinstance(photos, Iterable) else photos:
+        if isinstance(photo, np.ndarray):
+            yield _as_bgr(photo, channels)
+        elif isinstance(photo, str | os.PathLike):
+            yield from find_images(path) if (path := Path(photo)).is_dir() else [path]
+        else:
+            raise InputError(f"A photo is given by its path or as a numpy array, not as {type(photo).__name__}.")
+
+
+def _as_bgr(pixels: Pixels, channels: Channels | None) -> Pixels:
+    if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,)):
+        raise InputError(f"An array must be uint8 (height, width, 3) or grey, not {pixels.dtype} {pixels.shape}.")
+    if pixels.ndim == 2:
+        return np.dstack([pixels] * 3)
+    if channels not in ("rgb", "bgr"):
+        raise InputError('Say the order of the array\'s colours: channels="rgb" as in Pillow, or "bgr" as in OpenCV.')
+    return pixels[..., ::-1] if channels == "rgb" else pixels

@@ -7,30 +7,44 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Final, Literal
+from typing import Annotated, Final, Literal
 
 import filelock
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from agefaces.detectors import DetectorName
 from rankingcnn.engines import Engine, choose_engine
 from rankingcnn.errors import InputError, RunError
-from rankingcnn.files import read_versioned, write_document
+from rankingcnn.files import read_versioned, validating, write_document
 from rankingcnn.recipe import Recipe, load_recipe, locate_recipe
 from rankingcnn.watcher import Watcher
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION: Final = 2
-RUN_FILE = "run.json"
+RUN_FILE, STUDY_FILE = "run.json", "study.json"
 LOCK_FILE = ".lock"
 OWN_NAMES = (
-    *("data", "drawn", "backbone", "base", "rankers", "probes", "baselines", "cache", "crossval", "systems"),
+    *("data", "drawn", "backbone", "base", "rankers", "probes", "baselines", "cache", "crossval", "systems", "slurm"),
     *("predictions.csv", "votes.csv", "metrics.json", "comparison.json", "report.html", "exhibits", "faces.csv"),
 )
 
+SlurmWord = Annotated[str, Field(pattern=r"^[\w.,:=@/+-]+$")]  # it goes into a batch script
 
-class Settings(BaseModel):
+
+class Placement(BaseModel):
+    """Where nets train. Nothing here makes a finished net stale."""
+
+    engine: str = "auto"
+    gpu: str = Field(default="auto", min_length=1)
+    cluster: Literal["slurm"] | None = None
+    partition: SlurmWord | None = None
+    minutes: int = 24 * 60
+    gres: SlurmWord | None = None
+    sbatch: list[SlurmWord] = []
+
+
+class Settings(Placement):
     """What the user has said so far. None stands for the default."""
 
     model_config = ConfigDict(extra="forbid")
@@ -52,8 +66,6 @@ class Settings(BaseModel):
     guided: bool = False
     baseline_iterations: int | None = None
     out: Path | None = None
-    engine: str = "auto"
-    gpu: str = "auto"
     precision: str | None = None
 
 
@@ -77,8 +89,17 @@ class Run:
 
     @cached_property
     def engine(self) -> Engine:
-        precision = self.settings.precision or self.recipe.precision
-        return choose_engine(self.settings.engine, self.settings.gpu, self.recipe.engine, precision)
+        """Of this process. With a cluster, the cards that were asked for are the nodes'."""
+        gpu = "auto" if self.settings.cluster and self.settings.gpu != "none" else self.cards[0]
+        return choose_engine(self.settings.engine, gpu, self.recipe.engine, self.precision)
+
+    @property
+    def cards(self) -> list[str]:
+        return self.settings.gpu.split(",")
+
+    @property
+    def precision(self) -> str:
+        return self.settings.precision or self.recipe.precision
 
     @property
     def detector(self) -> DetectorName:
@@ -100,24 +121,41 @@ def read_run(folder: Path) -> RunFile:
 
 
 @contextmanager
-def open_run(folder: Path, options: Mapping[str, object], watcher: Watcher) -> Iterator[Run]:
-    """Lock a run, new or old, and lay `options` over the settings that it remembers."""
-    if folder.exists() and not any((folder / name).exists() for name in (RUN_FILE, LOCK_FILE)):
-        if folder.is_file() or any((folder / name).exists() for name in OWN_NAMES):
-            raise InputError(f"{folder} is not a run, and a run would overwrite what is in it. Name another.")
+def locked(folder: Path, own_file: str) -> Iterator[None]:
+    """Have a run's or a study's folder to ourselves. `own_file` is what marks it as one."""
+    marks = [name for name in (RUN_FILE, STUDY_FILE, LOCK_FILE) if (folder / name).exists()]
+    is_ours = own_file in marks or marks == [LOCK_FILE]
+    if folder.is_file() or (not is_ours and (marks or any((folder / name).exists() for name in OWN_NAMES))):
+        raise InputError(f"{folder} is not a run of this kind, which would overwrite what is in it. Name another.")
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / LOCK_FILE)
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(timeout=0.5)  # `status` holds it for an instant
     except filelock.Timeout:
         raise RunError(f"Another command is working on {folder}. Wait for it, or name another run.") from None
     try:
-        saved = read_run(folder) if (folder / RUN_FILE).exists() else None
-        settings = Settings.model_validate({**(saved.settings.model_dump() if saved else {}), **options})
-        recipe, release = _recipe(settings, saved, "recipe" in options)
-        yield Run(folder, settings, recipe, release, saved.model if saved else None, frozenset(options), watcher)
+        yield
     finally:
         lock.release()
+
+
+def is_locked(folder: Path) -> bool:
+    try:
+        with filelock.FileLock(folder / LOCK_FILE, timeout=0):
+            return False
+    except OSError:  # held, or not ours to take: then the logs will tell
+        return True
+
+
+@contextmanager
+def open_run(folder: Path, options: Mapping[str, object], watcher: Watcher) -> Iterator[Run]:
+    """Lock a run, new or old, and lay `options` over the settings that it remembers."""
+    with locked(folder, RUN_FILE):
+        saved = read_run(folder) if (folder / RUN_FILE).exists() else None
+        with validating("An option"):
+            settings = Settings.model_validate({**(saved.settings.model_dump() if saved else {}), **options})
+        recipe, release = _recipe(settings, saved, "recipe" in options)
+        yield Run(folder, settings, recipe, release, saved.model if saved else None, frozenset(options), watcher)
 
 
 def _recipe(settings: Settings, saved: RunFile | None, told: bool) -> tuple[Recipe, str]:

@@ -1,5 +1,6 @@
 """Chen et al.'s three theorems as arithmetic. docs/theory.md says which of them hold."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from fractions import Fraction
@@ -16,7 +17,7 @@ def ranker_costs(votes: Votes, ranks: Reals, thresholds: Sequence[int]) -> Reals
     [[2.0, 0.0, 1.0, 2.0]]
     """
     above = ranks[:, None] - np.array(thresholds, np.float64)
-    return np.maximum(np.where(votes, 1 - above, above), 0)
+    return np.asarray(np.maximum(np.where(votes, 1 - above, above), 0))
 
 
 def ranks_of(ages: Reals, thresholds: Sequence[int]) -> Reals:
@@ -46,9 +47,11 @@ def expected_errors(scores: Sequence[int | Fraction]) -> tuple[Fraction, Fractio
     ('2245/338', '53/8')
     """
     ranks = [Fraction(1)]
-    for lower, upper in zip(scores, scores[1:], strict=False):
+    for lower, upper in itertools.pairwise(scores):
         yes = Fraction(upper) / (lower + upper)
-        ranks = [stay * (1 - yes) + rise * yes for stay, rise in zip([*ranks, 0], [0, *ranks], strict=True)]
+        ranks = [
+            stay * (1 - yes) + rise * yes for stay, rise in zip([*ranks, Fraction()], [Fraction(), *ranks], strict=True)
+        ]
     distances = [sum(abs(rank - truth) for truth in range(len(scores))) for rank in range(len(scores))]
 
     def error(chances: Sequence[Fraction]) -> Fraction:

@@ -75,7 +75,7 @@ def net_scores(
 
 def _from_one_net(card: ModelCard, scores: Floats) -> Estimates:
     if card.head == "classes":
-        ages = read_classes(class_probabilities(scores), [sum(group) / 2 for group in card.classes], "mean")
+        ages = read_classes(class_probabilities(scores), card.class_ages, "mean")
         return Estimates(ages.clip(*card.ages).round(2), np.empty((len(ages), 0)))
     older = yes_probability(scores.astype(np.float64))
     return Estimates(ages_from_ranks((older > 0.5).sum(axis=1), card.thresholds, *card.ages), older)

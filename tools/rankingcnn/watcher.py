@@ -17,6 +17,10 @@ class Watcher:
     def confirm(self, question: str) -> bool:
         return False
 
+    def consent(self, question: str) -> bool:
+        """For what only a person's own answer may allow, and no --yes."""
+        return False
+
 
 def spell_duration(seconds: float) -> str:
     for unit, length in (("days", DAY), ("hours", 3600), ("minutes", 60)):

@@ -3,7 +3,7 @@
 import cmath
 import logging
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -35,6 +35,7 @@ COLUMNS = {
     "split": (),
 }
 OUR_RESULTS = {"left_eye_x", "ranking_cnn"}  # estimates that were saved beside the photos are no labels
+MAX_TERMS = 2000
 BOX = ("box_x", "box_y", "box_width", "box_height")
 
 
@@ -48,8 +49,16 @@ def read(source: Source) -> DataSet | None:
         raise InputError(f"{source.path} holds several tables: {tables[0].name} and {tables[1].name}. Name one.")
     if source.path.is_dir():
         log.info("The labels come from %s.", tables[0])
-    records = to_records(lambda: read_table(tables[0], ["image"], COLUMNS), tables[0].parent)
+    stated: dict[str, None] = {}
+
+    def rows() -> Iterator[Row]:
+        for row in read_table(tables[0], ["image"], COLUMNS):
+            stated[row.cells.get("terms", "")] = None
+            yield row
+
+    records = to_records(rows, tables[0].parent)
     layout, terms = origin(records, "table")
+    terms = "; ".join(filter(None, stated))[:MAX_TERMS] or terms
     if layout == morph.LAYOUT:
         return DataSet(layout, terms, _located(records, tables[0].parent))
     return DataSet("table", terms, records)

@@ -82,8 +82,6 @@ def untrained_model(folder: Path, rankers: int) -> Path:
         seed=0,
         engine="untrained",
         versions={},
-        training={},
-        data={},
     )
     write_document(model / CARD_FILE, card)
     return model

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from rankingcnn.cli import bench, data, machine, predict, steps, studies
+from rankingcnn.cli import bench, borderline, data, jobs, machine, predict, steps, studies
 from rankingcnn.cli.terminal import show_messages
 from rankingcnn.errors import InputError, RunError
 
@@ -33,7 +33,16 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[*steps.COMMANDS, *studies.COMMANDS, predict.predict_command, *data.COMMANDS, *machine.COMMANDS, bench.bench_command],
+    commands=[
+        *steps.COMMANDS,
+        *studies.COMMANDS,
+        *borderline.COMMANDS,
+        *predict.COMMANDS,
+        *data.COMMANDS,
+        *jobs.COMMANDS,
+        *machine.COMMANDS,
+        bench.bench_command,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="rankingcnn")
@@ -46,3 +55,5 @@ def main() -> None:
     # A scheduler's TERM gets a snapshot too. INT is set as well, as a shell's `&` leaves it ignored.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    # Slurm's warning before a time limit is for submitit, which then interrupts us in good order.
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)

@@ -33,7 +33,7 @@ def _ages(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _count(text: str) -> int:
+def parse_count(text: str) -> int:
     if not text.isdecimal() or not 1 <= int(text) <= MAX_INT32:
         raise ValueError("is not a whole number of 1 or more")
     return int(text)
@@ -54,8 +54,26 @@ def _gpu(text: str) -> str:
     return text
 
 
+def _cards(text: str) -> str:
+    cards = [_gpu(card.strip()) for card in text.split(",")]
+    if len(cards) > 1 and not all(map(str.isdecimal, cards)):
+        raise ValueError(f"{text!r} is not a list of cards' numbers.")
+    return ",".join(dict.fromkeys(cards))
+
+
+def _minutes(text: str) -> int:
+    """Slurm's forms: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S. It warns a task 90 seconds before the end."""
+    if match := re.fullmatch(r"(?:(\d{1,3})-)?(\d{1,6}(?::\d\d?){0,2})", text):
+        parts = list(map(int, match[2].split(":")))
+        hours, minutes, seconds, *_ = (*[0] * (not match[1] and len(parts) < 3), *parts, 0, 0)
+        if (total := 60 * (24 * int(match[1] or 0) + hours) + minutes + (seconds > 0)) >= 5:
+            return total
+    raise ValueError(f"{text!r} is not a time of 5 minutes or more, such as 90, 12:00:00 or 2-00:00:00.")
+
+
 PATH = Forgettable("path", lambda text: Path(text).expanduser().resolve())
-COUNT = Forgettable("n", _count)
+COUNT = Forgettable("n", parse_count)
+AGES = Forgettable("low-high", _ages)
 
 DATA = click.option("--data", type=PATH, help="A data set or table. Without one, faces are drawn.")
 ALIGNED = click.option("--aligned/--not-aligned", help="The images are face crops already; look for no face.")
@@ -74,11 +92,24 @@ ENGINE = [
     click.option("--engine", type=click.Choice(["auto", "caffe", "torch"]), default="auto", help="What runs the nets."),
     GPU,
 ]
+SEED = click.option("--seed", type=click.IntRange(0, MAX_INT32), help="For splits, order and training. Default: 0.")
+YES = click.option("--yes", "-y", is_flag=True, help="Do not ask before a job of over a day.")
+TRAINING_ENGINE = [
+    ENGINE[0],
+    click.option("--gpu", type=_cards, default="auto", metavar="N,...|none|auto", help="Several share the rankers."),
+    click.option("--cluster", type=Forgettable("slurm|none", _one_of(slurm="slurm", none=None)), help="Train there."),
+    click.option("--partition", type=Forgettable("name", str), help="Slurm's partition."),
+    click.option("--time", "minutes", type=_minutes, metavar="[D-]H:M:S", help="A task's limit. Default: a day."),
+    click.option("--gres", type=Forgettable("gpu:1", str), help="What a task needs. Default: gpu:1 with --gpu N."),
+    click.option("--sbatch", multiple=True, metavar="KEY=VALUE", help="Any other option of sbatch, such as mem=8G."),
+]
 PREPARE = [
-    click.option("--recipe", metavar="NAME|FILE", help="paper (default with data), cpu, best, another name, or a file."),
-    click.option("--ages", type=Forgettable("low-high", _ages), help="Default: 16-66, or the data's narrower range."),
+    click.option(
+        "--recipe", metavar="NAME|FILE", help="paper (default with data), cpu, best, another name, or a file."
+    ),
+    click.option("--ages", type=AGES, help="Default: 16-66, or the data's narrower range."),
     click.option("--pretrain-data", type=PATH, help="Data for the base net. Default: the training split."),
-    click.option("--seed", type=click.IntRange(0, MAX_INT32), help="For splits, order and training. Default: 0."),
+    SEED,
     click.option(
         "--split",
         type=Forgettable("subject|random", _one_of(subject="subject", random="random")),
@@ -96,12 +127,12 @@ PREPARE = [
 ]
 PRETRAIN = [
     *PREPARE,
-    *ENGINE,
+    *TRAINING_ENGINE,
     click.option("--base", type=PATH, help="A caffemodel to use as the base net, in place of training one."),
     click.option(
         "--precision", type=click.Choice(["float32", "bfloat16"]), help="Of training with torch. Default: the recipe's."
     ),
-    click.option("--yes", "-y", is_flag=True, help="Do not ask before a job of over a day."),
+    YES,
 ]
 FINETUNE = [
     *PRETRAIN,

@@ -54,7 +54,10 @@ class Terminal(Watcher):
             bar.update(task, completed=total)
 
     def confirm(self, question: str) -> bool:
-        return self._yes or (sys.stdin.isatty() and click.confirm(question, err=True))
+        return self._yes or self.consent(question)
+
+    def consent(self, question: str) -> bool:
+        return sys.stdin.isatty() and click.confirm(question, err=True)
 
 
 class _Lines:

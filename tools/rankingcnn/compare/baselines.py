@@ -80,7 +80,7 @@ class Baselines:
         error = mean_error(validation_estimates(run, self._data, self._model).ages, self._ages["val"])
         logs = [run.folder / job / LOG_FILE for jobs in net_folders(card).values() for job in jobs]
         seconds = sum(training_seconds(read_log(log)) for log in logs)
-        setting = f"the recipe's, {card.training['ranker_iterations']:,} iterations a ranker"
+        setting = f"the recipe's, {card.training.ranker_iterations:,} iterations a ranker"
         estimates = ages_from_ranks(votes.sum(axis=1), card.thresholds, *card.ages)
         return Outcome(setting, error, estimates, seconds, self._metrics["seconds"], votes)
 
@@ -115,7 +115,9 @@ class Baselines:
 
         def compute() -> Features:
             with self._run.engine.scorer(model.deploy, model.folder) as scorer:
-                hidden = features.hidden_layer(scorer, model.verified(name).name, model.mean, self._run.recipe.crop_size)
+                hidden = features.hidden_layer(
+                    scorer, model.verified(name).name, model.mean, self._run.recipe.crop_size
+                )
                 return self._extract(hidden, f"the features of ranker {threshold}")
 
         return self._features(f"ranker_{threshold}_features", model.card.sha256[name], compute)
@@ -130,4 +132,6 @@ class Baselines:
         return Outcome(**self._cached(name, source, lambda: vars(compute())))
 
     def _cached(self, name: str, source: object, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        return cached_arrays(self._run.folder / CACHE_FOLDER / f"{name}.npz", fingerprint(self._images, source), compute)
+        return cached_arrays(
+            self._run.folder / CACHE_FOLDER / f"{name}.npz", fingerprint(self._images, source), compute
+        )

@@ -56,7 +56,9 @@ class Cnns:
         ages = self.data.store.ages["train"]
         centre, spread = round(float(np.mean(ages))), max(1, round(float(np.std(ages))))
         span = self.model.card.ages
-        return Net("mr_cnn", Regression(centre, spread), 1, lambda s: (centre + spread * s.mean(axis=(1, 2))).clip(*span))
+        return Net(
+            "mr_cnn", Regression(centre, spread), 1, lambda s: (centre + spread * s.mean(axis=(1, 2))).clip(*span)
+        )
 
     def ordinal(self) -> Net:
         card = self.model.card
@@ -92,7 +94,8 @@ class Cnns:
         solver = ranker_solver(run, data, iterations)
         solver.base_lr *= multiple
         folder, title = BASELINES_FOLDER / f"{net.name}_x{multiple:g}", f"{net.name} at the rate {solver.base_lr:.3g}"
-        return Clones(run, data, self.model.card.training["base"]["sha256"]).single(net.head, solver, folder, title)
+        base = self.model.card.training.base
+        return Clones(run, data, base.sha256 if base else None).single(net.head, solver, folder, title)
 
     def _trial(self, net: Net, job: Job) -> dict[str, Any]:
         run, store, deploy = self.run, self.data.store, self.run.recipe.deploy(net.head)

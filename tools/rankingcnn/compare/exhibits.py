@@ -68,7 +68,17 @@ def _summary(comparison: Comparison, scores: Mapping[str, Any]) -> Table:
             errors = [number(own["mae"]), span(own["mae_interval"]), number(METHODS[name].published)]
             cost = [str(found.trials), spell_duration(found.training_seconds), f"{1000 * found.seconds_per_image:.1f}"]
             rows.append([name, found.setting, *errors, number(found.validation_mae), *cost])
-    header = ["method", "setting", "MAE", "95% interval", "published", "validation", "trials", "training", "ms an image"]
+    header = [
+        "method",
+        "setting",
+        "MAE",
+        "95% interval",
+        "published",
+        "validation",
+        "trials",
+        "training",
+        "ms an image",
+    ]
     note = (
         f"Intervals are bootstrapped over {scores['resampled']}. Training is wall time, with the features and all "
         f"trials. The nets also need the base net ({spell_duration(comparison.base_seconds)}), and an SVM on a net's "
@@ -81,7 +91,11 @@ def _images(comparison: Comparison) -> Table:
     counts = {sex: list(bands.values()) for sex, bands in comparison.sex_by_age.items()}
     totals = [sum(column) for column in zip(*counts.values(), strict=True)]
     rows = [
-        [sex, *(f"{n:,}" for n in own), f"{sum(own):,}" + f" ({PUBLISHED_SEXES.get(sex, 0):,})" * (sex in PUBLISHED_SEXES)]
+        [
+            sex,
+            *(f"{n:,}" for n in own),
+            f"{sum(own):,}" + f" ({PUBLISHED_SEXES.get(sex, 0):,})" * (sex in PUBLISHED_SEXES),
+        ]
         for sex, own in counts.items()
     ]
     pairs = zip([*totals, sum(totals)], [*PUBLISHED_BANDS, sum(PUBLISHED_BANDS)], strict=True)

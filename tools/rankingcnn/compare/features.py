@@ -107,4 +107,4 @@ def hidden_layer(scorer: Scorer, weights: str, mean: Floats, size: int) -> Extra
 
 def _grey(faces: list[Planes], side: int) -> Floats:
     greys = [resize_face(np.asarray(cv2.cvtColor(cv2.merge(list(face)), cv2.COLOR_BGR2GRAY)), side) for face in faces]
-    return np.stack(greys).astype(np.float32) / 255
+    return np.stack(greys).astype(np.float32) / np.float32(255)

@@ -34,13 +34,17 @@ def olpp(points: Reals, weights: sparse.csr_array, most: int) -> Reals:
     """
     spread = (points.T * weights.sum(axis=1)) @ points
     identity = np.eye(len(spread))
-    inverse = linalg.solve_triangular(linalg.cholesky(spread + RIDGE * (spread.trace() or 1) * identity).T, identity, lower=True)
+    inverse = linalg.solve_triangular(
+        linalg.cholesky(spread + RIDGE * (spread.trace() or 1) * identity).T, identity, lower=True
+    )
     matrix = np.asfortranarray(inverse @ (points.T @ (weights @ points)) @ inverse.T)
     count = min(most, len(spread) - 1)
     directions, barred = np.empty((2, count, len(spread)))
     rng = np.random.default_rng(0)
     for found in range(count):
-        (ratio,), top = eigsh(matrix, k=1, which="LA", v0=rng.standard_normal(len(matrix)), tol=1e-5, ncv=min(40, len(matrix)))
+        (ratio,), top = eigsh(
+            matrix, k=1, which="LA", v0=rng.standard_normal(len(matrix)), tol=1e-5, ncv=min(40, len(matrix))
+        )
         if ratio < LEAST_RATIO and found:
             return directions[:found].T
         directions[found] = _unit(inverse.T @ top[:, 0], directions[:found])

@@ -25,7 +25,9 @@ def principal_components(train: Floats, most: int = DIRECTIONS) -> Transform:
     sample = train[:MOST_FOR_PCA].astype(np.float32)
     scaler = StandardScaler(copy=False).fit(sample)
     count = max(2, min(most, len(sample) // 2, sample.shape[1]))
-    pca = PCA(count, copy=False, svd_solver="randomized", iterated_power=2, random_state=0).fit(scaler.transform(sample))
+    pca = PCA(count, copy=False, svd_solver="randomized", iterated_power=2, random_state=0).fit(
+        scaler.transform(sample)
+    )
     return lambda rows: pca.transform(scaler.transform(rows))
 
 

@@ -68,7 +68,9 @@ class Svms:
             test.append(machine.predict(own.test))
             training, testing = training + fitted - started, testing + time.perf_counter() - fitted
         estimates = [ages_from_ranks(np.sum(votes, axis=0), self.thresholds, *self.span) for votes in (val, test)]
-        return Outcome("", mean_error(estimates[0], self.ages["val"]), estimates[1], training, testing, np.array(test).T)
+        return Outcome(
+            "", mean_error(estimates[0], self.ages["val"]), estimates[1], training, testing, np.array(test).T
+        )
 
 
 def _svm(c: float) -> LinearSVC:

@@ -27,6 +27,12 @@ def training_seconds(text: str) -> float:
     return seconds
 
 
+def latest_pace(text: str) -> tuple[int, float]:
+    """The last logged iteration, and the iterations a second before it."""
+    paces = [(int(iteration), float(pace)) for iteration, pace, start, _ in PACE_OR_GROUP.findall(text) if not start]
+    return paces[-1] if paces else (0, 0)
+
+
 def parse_losses(text: str) -> dict[int, float]:
     """Training loss by iteration. Where a resumed job repeats an iteration, the later value counts."""
     return {int(iteration): float(loss) for iteration, loss in LOSS_LINE.findall(text)}

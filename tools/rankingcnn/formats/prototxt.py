@@ -32,7 +32,7 @@ def to_text(message: Message) -> str:
 def _parse(text: str, message: Message, source: object) -> Message:
     try:
         return text_format.Parse(text, message)
-    except text_format.ParseError as error:
+    except (text_format.ParseError, ValueError, RecursionError) as error:
         raise InputError(f"{source} cannot be read, or uses an unsupported field: {error}") from None
 
 

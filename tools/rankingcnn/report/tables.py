@@ -8,7 +8,13 @@ from typing import Any
 
 from agefaces.tables import format_table
 
-LATEX_WORDS = {"\\": "textbackslash", "^": "textasciicircum", "~": "textasciitilde", "<": "textless", ">": "textgreater"}
+LATEX_WORDS = {
+    "\\": "textbackslash",
+    "^": "textasciicircum",
+    "~": "textasciitilde",
+    "<": "textless",
+    ">": "textgreater",
+}
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
@@ -96,7 +102,9 @@ def score_tables(scores: Mapping[str, Any]) -> list[Table]:
     return tables
 
 
-def p_table(name: str, title: str, p_values: Mapping[str, Any], methods: Sequence[str], by_column: bool = False) -> Table:
+def p_table(
+    name: str, title: str, p_values: Mapping[str, Any], methods: Sequence[str], by_column: bool = False
+) -> Table:
     def cell(row: str, column: str) -> str:
         p = p_values[column].get(row) if by_column else p_values[row].get(column)
         return "<0.001" if p is not None and p < 0.001 else number(p, ".3f")

@@ -78,7 +78,9 @@ class Trial:
         metrics: dict[str, Any] = self._measure(np.array(store.ages["test"], float), estimates) | {
             "mae_interval": scores["mae_interval"],
             "breakdowns": {
-                aspect: {name: {key: own[key] for key in ("n", "mae", "bias")} for name, own in groups.items() if own["n"]}
+                aspect: {
+                    name: {key: own[key] for key in ("n", "mae", "bias")} for name, own in groups.items() if own["n"]
+                }
                 for aspect, groups in scores["breakdowns"].items()
             },
             "missing": len(rows) - len(estimates.ages),
@@ -93,7 +95,9 @@ class Trial:
         table.write(folder / results.PREDICTIONS_FILE)
         header = ["image", "status", *(f"older_than_{k}" for k in model.card.thresholds)]
         votes = zip(rows, store.by_test_row(estimates.older).tolist(), strict=True)
-        write_whole(folder / results.VOTES_FILE, format_table(header, ([r["image"], r["status"], *v] for r, v in votes)))
+        write_whole(
+            folder / results.VOTES_FILE, format_table(header, ([r["image"], r["status"], *v] for r, v in votes))
+        )
         write_report(folder, model.card, metrics)
         write_json(folder / results.METRICS_FILE, metrics)
         guess = metrics["constant_guess"]

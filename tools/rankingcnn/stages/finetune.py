@@ -10,7 +10,7 @@ from rankingcnn.errors import InputError
 from rankingcnn.files import require_space
 from rankingcnn.formats.schema import Message
 from rankingcnn.jobs import WEIGHTS_FILE, Job, JobRecord
-from rankingcnn.model import NET_FILE, Model, ModelCard, Preprocessing, ranker_file
+from rankingcnn.model import NET_FILE, DataFacts, Model, ModelCard, Preprocessing, TrainingFacts, ranker_file
 from rankingcnn.publishing import Contents, check_destination, holds, publish, update_card
 from rankingcnn.run import Run
 from rankingcnn.stages.guided import guided_jobs
@@ -51,10 +51,11 @@ def finetune(run: Run, data: Prepared) -> Model:
         jobs = {ranker_file(k): clones.ranker(k, solver) for k in thresholds}
     records = _train(run, data, list(jobs.values()), deploy)
 
-    nets = {name: (job.folder / WEIGHTS_FILE, str(r.sha256)) for (name, job), r in zip(jobs.items(), records, strict=True)}
+    nets = {
+        name: (job.folder / WEIGHTS_FILE, str(r.sha256)) for (name, job), r in zip(jobs.items(), records, strict=True)
+    }
     contents = Contents(deploy, mean_image(run, data.store), nets)
     card = _card(run, data, thresholds, contents, base, records)
-    card.training["ranker_iterations"] = solver.max_iter
     # A step that is run from another folder finds the model where it was put.
     places = [out] if run.settings.out or not run.model else [out, run.model]
     run.model = next((place for place in places if holds(place, card)), None) or publish(out, card, contents)
@@ -91,12 +92,17 @@ def _card(
         seed=run.settings.seed,
         engine="; ".join(sorted({str(record.engine) for record in nets})),
         versions={name: version(name) for name in ("rankingcnn", "numpy", "pillow")},
-        training={
-            "base": base.model_dump(include={"sha256", "engine", "iterations", "validation"}),
-            "batch_size": run.recipe.batch_size,
-            "guided": run.settings.guided,
-        },
-        data=summary.main.model_dump() | {"pretrain": summary.pretrain and summary.pretrain.model_dump()},
+        training=TrainingFacts.model_validate(
+            {
+                "base": base.model_dump(exclude={"fingerprint"}),
+                "ranker_iterations": ranker_solver(run, data).max_iter,
+                "batch_size": run.recipe.batch_size,
+                "guided": run.settings.guided,
+            }
+        ),
+        data=DataFacts.model_validate(
+            summary.main.model_dump() | {"pretrain": summary.pretrain and summary.pretrain.model_dump()}
+        ),
     )
 
 

@@ -108,7 +108,7 @@ def net_folders(card: ModelCard) -> dict[int, list[Path]]:
     """The jobs that made each of a model's nets, by threshold. A single net goes under 0."""
     if card.head != "separate":
         return {0: [SINGLE_FOLDER]}
-    parents = [PROBES_FOLDER, RANKERS_FOLDER] if card.training.get("guided") else [RANKERS_FOLDER]
+    parents = [PROBES_FOLDER, RANKERS_FOLDER] if card.training.guided else [RANKERS_FOLDER]
     return {k: [parent / _ranker_name(k) for parent in parents] for k in card.thresholds}
 
 

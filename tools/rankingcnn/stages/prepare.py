@@ -14,6 +14,7 @@ from agefaces.detectors import DetectorName
 from agefaces.framing import Framing
 from agefaces.readers import read_data_set
 from agefaces.records import NO_TERMS, DataSet
+from rankingcnn.dispatch.queue import require_idle
 from rankingcnn.errors import InputError
 from rankingcnn.files import building, fingerprint, read_document, write_document
 from rankingcnn.recipe import PAPER_AGES
@@ -58,6 +59,7 @@ def prepare(run: Run) -> Prepared:
     extra = read_data_set(wishes.pretrain_data) if wishes.pretrain_data else None
     files = fingerprint(_describe_files(data), extra and _describe_files(extra))
     if summary is None or summary.files != files:
+        require_idle(run.folder)
         with building(folder) as partial:
             summary = _build(run, partial, data, extra, settings, files)
         run.save()

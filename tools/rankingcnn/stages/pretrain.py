@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rankingcnn.backbones import convert_backbone, fetch_backbone
+from rankingcnn.dispatch.queue import require_idle
 from rankingcnn.errors import InputError, RunError
 from rankingcnn.files import fingerprint, sha256, write_document
 from rankingcnn.formats.weights import Shapes, Weights, fit_weights, read_weights, write_weights
@@ -67,6 +68,7 @@ def _adopt_backbone(run: Run, name: str, folder: Path) -> JobRecord:
 
     is_file = name.endswith(".safetensors") and Path(name).is_file()
     origin = f"converted from {Path(name).name if is_file else name}"
+    log.info("The trunk is %s.", origin)
     return _adopt(run, folder, sha256(Path(name)) if is_file else name, origin, convert)
 
 
@@ -94,6 +96,7 @@ def _adopt(run: Run, place: Path, source: str, origin: str, trunk: Callable[[Sha
     folder, deploy = run.folder / place, run.recipe.deploy()
     record, identity = finished_record(folder), fingerprint(source, deploy.SerializeToString())
     if record is None or record.fingerprint != identity:
+        require_idle(run.folder)
         shapes = parameter_shapes(run, deploy)
         del shapes[head_of(deploy).name]
         weights = trunk(shapes)
@@ -101,6 +104,5 @@ def _adopt(run: Run, place: Path, source: str, origin: str, trunk: Callable[[Sha
         write_weights(folder / WEIGHTS_FILE, weights)
         record = JobRecord(fingerprint=identity, sha256=sha256(folder / WEIGHTS_FILE), engine=origin)
         write_document(folder / RECORD_FILE, record)
-        log.info("The trunk was %s.", origin)
     run.save()
     return record

@@ -36,4 +36,4 @@ def shelve(run_folder: Path, *names: str) -> None:
         shelf.mkdir(parents=True)
         for name in found:
             (run_folder / name).rename(shelf / name)
-        log.warning("Results for an earlier model or test set moved to %s.", shelf)
+        log.warning("Earlier results, of another model or test, moved to %s.", shelf)

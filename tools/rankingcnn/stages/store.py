@@ -21,7 +21,14 @@ from agefaces.sheet import contact_sheet
 from agefaces.tables import format_table
 from rankingcnn.errors import RunError
 from rankingcnn.files import building, fingerprint, write_whole
-from rankingcnn.formats.databases import Planes, count_records, image_record, label_record, read_database, write_database
+from rankingcnn.formats.databases import (
+    Planes,
+    count_records,
+    image_record,
+    label_record,
+    read_database,
+    write_database,
+)
 from rankingcnn.formats.schema import TEST, TRAIN
 from rankingcnn.formats.weights import write_mean
 from rankingcnn.heads import Label

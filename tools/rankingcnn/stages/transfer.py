@@ -28,8 +28,8 @@ def evaluate_elsewhere(
     folder = folder or Path("runs", f"{model_folder.resolve().name}_on_{wishes.data.stem}")
     if (folder / RUN_FILE).exists():
         raise InputError(f"{folder} is a run with results of its own. Name another folder.")
-    data, engine = read_data_set(wishes.data), choose_engine(wishes.engine, wishes.gpu, preferred="torch")
-    if data.terms == model.card.data["terms"] != NO_TERMS or wishes.data.name == model.card.data["source"]:
+    data, engine = read_data_set(wishes.data), choose_engine(wishes.engine, wishes.gpu.split(",")[0], preferred="torch")
+    if data.terms == model.card.data.terms != NO_TERMS or wishes.data.name == model.card.data.source:
         log.warning("The model was trained on this data set, so it may have seen these images.")
     chosen = select_for_testing(data, wishes.ages or model.card.ages, watcher)
     aligner = model.aligner(wishes.aligned, wishes.detector)

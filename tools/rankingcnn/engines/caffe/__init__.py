@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from agefaces.parallel import count_cores
 from rankingcnn.engines.caffe.launcher import explain_exit, find_caffe
+from rankingcnn.engines.caffe.lmdb_links import LINKS, private_lmdbs
 from rankingcnn.engines.caffe.scorer import open_scorer
 from rankingcnn.engines.caffe.trainer import Training, train_jobs
 from rankingcnn.engines.interface import Scorer
@@ -62,8 +63,10 @@ class CaffeEngine:
         return min(jobs, count_cores(), MAX_PROCESSES) if self.gpu is None else 1
 
     def _time(self, job: Job, threads: int) -> float:
-        arguments = ["time", "-model", NET_FILE, "-iterations", "2" if self.gpu is None else "20", *self._device]
-        status, output = self.launcher.run_caffe(arguments, job.run_folder, job.folder, threads)
+        steps = "2" if self.gpu is None else "20"
+        arguments = ["time", "-model", f"{LINKS}/{NET_FILE}", "-iterations", steps, *self._device]
+        with private_lmdbs(job, on_local_disk=not self.launcher.wrapper):
+            status, output = self.launcher.run_caffe(arguments, job.run_folder, job.folder, threads)
         timing = re.search(r"Average Forward-Backward: (\S+) ms", output)
         if timing is None:
             with job.log.open("a") as log:

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import IO
 
 from rankingcnn.engines.caffe.install import install_caffe
-from rankingcnn.engines.caffe.process import Child
 from rankingcnn.errors import InputError
+from rankingcnn.processes import Child
 
 BUILD, PYTHON, WRAPPER = "RANKINGCNN_CAFFE", "RANKINGCNN_CAFFE_PYTHON", "RANKINGCNN_CAFFE_WRAPPER"
 BINARY_PLACES = ("build/tools/caffe", "bin/caffe", "tools/caffe")

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from rankingcnn.engines.caffe.launcher import Launcher, explain_exit
-from rankingcnn.engines.caffe.process import Child
 from rankingcnn.engines.interface import Scores
 from rankingcnn.errors import RunError
 from rankingcnn.formats.prototxt import to_text
 from rankingcnn.formats.schema import Message, NetParameter
 from rankingcnn.formats.weights import Floats, Shapes, fit_weights, read_weights
 from rankingcnn.nets import head_of
+from rankingcnn.processes import Child
 from rankingcnn.ranking import Rows
 
 WORKER = Path(__file__).with_name("worker.py")

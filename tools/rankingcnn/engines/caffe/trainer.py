@@ -5,8 +5,10 @@ import re
 import signal
 import time
 from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import ExitStack
 
 from rankingcnn.engines.caffe.launcher import Launcher, explain_exit
+from rankingcnn.engines.caffe.lmdb_links import LINKS, private_lmdbs
 from rankingcnn.formats.logs import parse_losses
 from rankingcnn.jobs import SOLVER_FILE, Job
 from rankingcnn.nets import trunk_names
@@ -22,14 +24,17 @@ class Training:
 
     def __init__(self, launcher: Launcher, job: Job, iteration: int, device: Sequence[str], threads: int) -> None:
         self.job, self.iteration = job, iteration
-        command = [launcher.caffe, "train", "-solver", SOLVER_FILE, *device]
+        command = [launcher.caffe, "train", "-solver", f"{LINKS}/{SOLVER_FILE}", *device]
         if iteration:
             command += ["-snapshot", job.snapshot(iteration, ".solverstate").name]
         elif job.start:
             command += ["-weights", job.start]
-        with job.log.open("ab") as log:
+        with ExitStack() as resources, job.log.open("ab") as log:
+            resources.enter_context(private_lmdbs(job, on_local_disk=not launcher.wrapper))
             self._start = self._read = log.tell()
             self.child = launcher.start(command, job.run_folder, job.folder, log, threads)
+            resources.callback(self.child.close)
+            self.close = resources.pop_all().close
 
     def poll(self, advance: Callable[[int], None]) -> bool:
         """Take in the log's new lines, and say whether the process has ended."""
@@ -70,7 +75,7 @@ def train_jobs(
             time.sleep(POLL_SECONDS)
             for training in [training for training in running if training.poll(advance)]:
                 running.remove(training)
-                training.child.close()
+                training.close()
                 yield training.job
     except KeyboardInterrupt:
         for training in running:
@@ -80,4 +85,4 @@ def train_jobs(
         raise KeyboardInterrupt(*(training.job.log for training in running)) from None
     finally:
         for training in running:
-            training.child.close()
+            training.close()

@@ -24,7 +24,9 @@ ENDLESS = 2**62
 class ImageFeed:
     """The images of a Data layer: read as needed and cropped on the host, or all kept on the device."""
 
-    def __init__(self, layer: Message, folder: Path, training: bool, device: Device, augment: Augmentation | None = None) -> None:
+    def __init__(
+        self, layer: Message, folder: Path, training: bool, device: Device, augment: Augmentation | None = None
+    ) -> None:
         settings = layer.transform_param
         if layer.data_param.backend != layer.data_param.LMDB:
             raise refusal(layer, "backend: LEVELDB")

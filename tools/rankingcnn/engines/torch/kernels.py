@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-Pair = tuple[int, int]
+from rankingcnn.formats.windows import Pair
 
 
 def max_pool(x: Tensor, kernel: Pair, stride: Pair, size: Pair) -> Tensor:

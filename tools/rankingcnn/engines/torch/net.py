@@ -11,14 +11,11 @@ from torch import Tensor
 
 from rankingcnn.engines.torch.layers import KINDS, check_fields
 from rankingcnn.engines.torch.steps import Builder, Shape, Step, misfit, refusal
-from rankingcnn.errors import InputError
 from rankingcnn.formats.schema import TRAIN, Message
 from rankingcnn.formats.weights import Floats, Shapes, Weights
 
 Values = dict[int, Tensor]
 Item = TypeVar("Item")
-
-MAX_NUMBERS_PER_IMAGE = 200_000_000  # VGG-16 has 45 million
 
 
 def layers_in_phase(net: Message, phase: int) -> list[Message]:
@@ -45,8 +42,6 @@ class Net:
         self.masks = built.masks
         self.parameter_count = sum(math.prod(parameter.shape) for parameter in built.parameters)
         self.numbers_per_image = sum(map(math.prod, built.shapes))
-        if self.numbers_per_image > MAX_NUMBERS_PER_IMAGE:
-            raise InputError(f"The net is too large: its blobs hold {self.numbers_per_image:,} numbers an image.")
         steps = _pool_early(built.steps)
         first_own = next((index for index, step in enumerate(steps) if step.parameters), len(steps))
         self._shared, self._own = steps[:first_own], steps[first_own:]

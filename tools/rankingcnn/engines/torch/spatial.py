@@ -7,17 +7,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from rankingcnn.engines.torch import fourier
-from rankingcnn.engines.torch.kernels import Pair, max_pool, normalise_across_channels
+from rankingcnn.engines.torch.kernels import max_pool, normalise_across_channels
 from rankingcnn.engines.torch.steps import Builder, misfit, refusal
 from rankingcnn.formats.schema import Message
+from rankingcnn.formats.windows import pair, window
 
 PATCH_MULTIPLE = 16  # matrix units want rows of such a length
 
 
 def convolution(net: Builder, layer: Message, source: int) -> int:
     settings, (channels, *size) = layer.convolution_param, _image_shape(net, layer, source)
-    kernel, stride, pad = _window(layer, settings)
-    dilation, groups, outputs = _pair(list(settings.dilation), 1), settings.group, settings.num_output
+    kernel, stride, pad = window(layer, settings)
+    dilation, groups, outputs = pair(list(settings.dilation), 1), settings.group, settings.num_output
     reach = [d * (k - 1) + 1 for d, k in zip(dilation, kernel, strict=True)]
     rows, columns = ((n + 2 * p - r) // s + 1 for n, p, r, s in zip(size, pad, reach, stride, strict=True))
     if min(rows, columns, groups, *dilation) < 1 or channels % groups or outputs % groups:
@@ -57,7 +58,7 @@ def pooling(net: Builder, layer: Message, source: int) -> int:
     settings, (channels, height, width) = layer.pooling_param, _image_shape(net, layer, source)
     if settings.pool == settings.STOCHASTIC:
         raise refusal(layer, "pool: STOCHASTIC")
-    kernel, stride, pad = ((height, width), (1, 1), (0, 0)) if settings.global_pooling else _window(layer, settings)
+    kernel, stride, pad = ((height, width), (1, 1), (0, 0)) if settings.global_pooling else window(layer, settings)
     counts, margins = [], []
     for n, k, s, p in zip((height, width), kernel, stride, pad, strict=True):
         count = math.ceil((n + 2 * p - k) / s) + 1  # Caffe rounds up
@@ -100,22 +101,3 @@ def _image_shape(net: Builder, layer: Message, source: int) -> tuple[int, ...]:
     if len(net.shapes[source]) != 3:
         raise misfit(layer, f"it needs an image, and its input has the shape {net.shapes[source]}")
     return net.shapes[source]
-
-
-def _window(layer: Message, settings: Message) -> tuple[Pair, Pair, Pair]:
-    """Kernel, stride and pad, each given as one number, as two, or as _h and _w."""
-
-    def read(name: str, prefix: str, default: int) -> Pair:
-        if settings.HasField(f"{prefix}_h") or settings.HasField(f"{prefix}_w"):
-            return getattr(settings, f"{prefix}_h"), getattr(settings, f"{prefix}_w")
-        value = getattr(settings, name)
-        return _pair([value] if isinstance(value, int) else list(value), default)
-
-    kernel, stride, pad = read("kernel_size", "kernel", 0), read("stride", "stride", 1), read("pad", "pad", 0)
-    if min(*kernel, *stride) < 1:
-        raise misfit(layer, f"its kernel is {kernel} and its stride {stride}")
-    return kernel, stride, pad
-
-
-def _pair(values: list[int], default: int) -> Pair:
-    return (values[0], values[-1]) if values else (default, default)

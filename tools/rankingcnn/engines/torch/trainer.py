@@ -26,7 +26,14 @@ def form_groups(jobs: Mapping[Job, int], largest: int) -> list[list[Job]]:
             if layer.HasField("transform_param"):
                 continue
             layer.data_param.source = ""  # only labels come without a transformation
-        key = (iteration, job.folder.parent, job.start, job.augment, net.SerializeToString(), job.solver.SerializeToString())
+        key = (
+            iteration,
+            job.folder.parent,
+            job.start,
+            job.augment,
+            net.SerializeToString(),
+            job.solver.SerializeToString(),
+        )
         alike.setdefault(key, []).append(job)
     groups = []
     for members in alike.values():

@@ -36,7 +36,7 @@ class Child:
             )
         except OSError as error:
             self._end_group()
-            raise InputError(f"Caffe cannot be started as {command[0]!r}: {error.strerror}.") from None
+            raise InputError(f"{command[0]!r} cannot be started: {error.strerror}.") from None
 
     def signal(self, number: signal.Signals) -> None:
         with suppress(ProcessLookupError, PermissionError):
