@@ -21,6 +21,12 @@ def faces(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def young_faces(tmp_path_factory):
+    """Twelve for each age from 0 to 25."""
+    return drawn.draw_data_set(tmp_path_factory.mktemp("young"), per_age=12, size=32, ages=(0, 25))
+
+
+@pytest.fixture(scope="session")
 def finished(tmp_path_factory, faces):
     """A run of four rankers on real Caffe, with its model in `model`. No test may change it."""
     run = tmp_path_factory.mktemp("finished") / "run"

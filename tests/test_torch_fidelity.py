@@ -84,6 +84,30 @@ def test_random_nets_score_and_train_as_in_caffe(tmp_path, seed):
     assert_same_training(tmp_path, text, side, 4, f"base_lr: 0.001 {SOLVERS[seed]}")
 
 
+RESIDUAL = """layer { name: "data" type: "Input" top: "data" input_param { shape { dim: [1, 3, 15, 15] } } }
+layer { name: "a" type: "Convolution" bottom: "data" top: "a"
+  convolution_param { num_output: 6 kernel_size: 3 bias_term: false weight_filler { type: "msra" } } }
+layer { name: "a_norm" type: "BatchNorm" bottom: "a" top: "a" batch_norm_param { moving_average_fraction: 0.9 } }
+layer { name: "a_scale" type: "Scale" bottom: "a" top: "a" scale_param { bias_term: true } }
+layer { name: "p" type: "Pooling" bottom: "a" top: "p" pooling_param { kernel_size: 3 stride: 2 pad: 1 } }
+layer { name: "b" type: "Convolution" bottom: "p" top: "b"
+  convolution_param { num_output: 6 kernel_size: 3 pad: 1 bias_term: false weight_filler { type: "msra" } } }
+layer { name: "b_norm" type: "BatchNorm" bottom: "b" top: "c" }
+layer { name: "b_scale" type: "Scale" bottom: "c" top: "d" scale_param { filler { value: 0.5 } } }
+layer { name: "sum" type: "Eltwise" bottom: "d" bottom: "p" top: "sum" }
+layer { name: "relu" type: "ReLU" bottom: "sum" top: "sum" }
+layer { name: "head" type: "InnerProduct" bottom: "sum" top: "head"
+  inner_product_param { num_output: 1 weight_filler { type: "xavier" } } }
+layer { name: "prob" type: "Sigmoid" bottom: "head" top: "prob" }"""
+
+
+@pytest.mark.parametrize("fourier", [False, True])
+def test_a_residual_block_scores_and_trains_as_in_caffe(tmp_path, monkeypatch, fourier):
+    monkeypatch.setattr("rankingcnn.engines.torch.fourier.pays_off", lambda *_: fourier)
+    assert_same_scores(tmp_path, RESIDUAL, 15, 5)
+    assert_same_training(tmp_path, RESIDUAL, 15, 4, f"base_lr: 0.001 {STEP}")
+
+
 @pytest.mark.parametrize("name", ["paper", "released", "cpu", "demo"])
 def test_our_nets_score_as_in_caffe(tmp_path, name):
     recipe = load_recipe(name)

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import torch
 
 from agefaces.parallel import count_cores
-from rankingcnn.bench import predicting, preparing, training
+from rankingcnn.bench import best, predicting, preparing, training
 from rankingcnn.bench.inputs import RECIPE, paper_net
 from rankingcnn.bench.results import Results
 from rankingcnn.bench.timing import Bench
@@ -37,6 +37,7 @@ def run_benchmark(parts: Collection[str], gpu: str, scale: float, photos: Path |
         measures = {
             "training": training.measure(bench),
             "predicting": predicting.measure(bench),
+            "best": best.measure(bench, photos),
             "lmdb": preparing.measure_lmdb(bench),
         }
         if photos:

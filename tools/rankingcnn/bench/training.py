@@ -41,13 +41,13 @@ def measure(bench: Bench) -> Iterator[Measurement]:
             log = min((run / RANKERS_FOLDER).glob(f"*/{LOG_FILE}"))
             group = GROUP.search(log.read_text())
             at_once = int(group[1]) if group else 1 if device.is_gpu else rankers
-            yield _from_log(case, contender, log, at_once, rankers * iterations, timing)
+            yield from_log(case, contender, log, at_once, rankers * iterations, timing)
         timing = timed(*PEERS, "train", log.parent, bench.gpu)
-        yield _from_log(case, "plain PyTorch", log, 1, iterations, timing)
+        yield from_log(case, "plain PyTorch", log, 1, iterations, timing)
         shutil.rmtree(run)
 
 
-def _from_log(case: str, contender: str, log: Path, at_once: int, steps: int, timing: Timing) -> Measurement:
+def from_log(case: str, contender: str, log: Path, at_once: int, steps: int, timing: Timing) -> Measurement:
     """The median of the logged paces after the first, which holds the warm-up."""
     seconds = 1 / statistics.median(map(float, PACE.findall(log.read_text())[1:])) / at_once
     return Measurement(

@@ -57,13 +57,15 @@ def train_system(
 
 
 def check_unseen(name: str, model: Model, portraits: Portraits) -> None:
-    own = filter(None, [model.card.data, model.card.data.pretrain])
+    own = list(filter(None, [model.card.data, model.card.data.pretrain]))
     terms = {part for data in own for part in data.terms.split("; ")} - {NO_TERMS}
-    if terms & set(portraits.census.terms.split("; ")):
+    unnamed = {data.source for data in own if NO_TERMS in data.terms}  # a user's own data is known only by its name
+    if terms & set(portraits.census.terms.split("; ")) or unnamed & {LIST_FILE, *portraits.census.by_source}:
         raise InputError(
             f"The model {name} was trained on a data set of this study, so it may have seen its photos. "
             "Put its recipe in a line-up, and the study trains it without them."
         )
+    log.warning("Whether %s has seen any of these photos cannot be checked, since it was trained elsewhere.", name)
 
 
 def finished_system(model: Model, wishes: StudySettings, portraits: Portraits, watcher: Watcher) -> Reals:

@@ -7,7 +7,7 @@ import click
 from rankingcnn.cli import options as shared
 from rankingcnn.errors import InputError
 
-PARTS = ("training", "predicting", "lmdb", "aligning")
+PARTS = ("training", "predicting", "lmdb", "aligning", "best")
 
 
 @click.command("bench")

@@ -37,7 +37,7 @@ class Summary(BaseModel):
     detector: DetectorName
     main: StoreSummary
     pretrain: StoreSummary | None
-    databases: dict[str, int]  # bytes, to notice a file that was lost or cut short
+    databases: dict[str, int]  # bytes of these, the index and the mean, to notice a file that was lost or cut short
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _build(run: Run, folder: Path, data: DataSet, extra: DataSet | None, setting
         detector=run.detector,
         main=main,
         pretrain=pretrain,
-        databases={path.relative_to(folder).as_posix(): path.stat().st_size for path in folder.rglob("*.mdb")},
+        databases={path.relative_to(folder).as_posix(): path.stat().st_size for path in folder.rglob("*.*")},
     )
     write_document(folder / SUMMARY_FILE, summary)
     return summary

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from rankingcnn.bench.peers.plain_resnet import ResNet
 from rankingcnn.engines.torch.device import open_device
 from rankingcnn.engines.torch.feeds import ImageFeed, read_labels, record_numbers
 from rankingcnn.engines.torch.phase import data_layers
@@ -14,6 +15,7 @@ from rankingcnn.formats.logs import loss_line
 from rankingcnn.formats.prototxt import parse_net, parse_solver
 from rankingcnn.formats.schema import TRAIN, Message
 from rankingcnn.jobs import LOG_FILE, SOLVER_FILE
+from rankingcnn.recipe import load_recipe
 from rankingcnn.solvers import NET_FILE
 
 
@@ -35,27 +37,38 @@ def stock_modules(layer: Message) -> list[nn.Module]:
     return []
 
 
+def _model(
+    net: Message, solver: Message, outputs: int, sample: torch.Tensor
+) -> tuple[nn.Module, torch.optim.Optimizer]:
+    if net.name == "resnet18":
+        resnet = ResNet(18, outputs).to(sample.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return resnet, torch.optim.AdamW(resnet.parameters(), solver.base_lr, weight_decay=solver.weight_decay)
+    model = nn.Sequential(*(module for layer in net.layer for module in stock_modules(layer))).to(sample.device)
+    model(sample)
+    return model, torch.optim.SGD(model.parameters(), solver.base_lr, solver.momentum, weight_decay=solver.weight_decay)
+
+
 def train(folder: Path, gpu: str) -> None:
     """It gets our data feed and allocator settings, so that only the net and the solver differ."""
     net = parse_net((folder / NET_FILE).read_text(), NET_FILE)
     solver = parse_solver((folder / SOLVER_FILE).read_text(), SOLVER_FILE)
     device, (images, labels) = open_device(gpu), data_layers(net, TRAIN)
     torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.benchmark = True
-    feed, rng = ImageFeed(images, folder, True, device), np.random.default_rng(0)
-    if device.is_gpu:
+    augment = load_recipe("best").augment if net.name == "resnet18" else None
+    feed, rng = ImageFeed(images, folder, True, device, augment), np.random.default_rng(0)
+    if device.is_gpu and not augment:
         feed.keep_on_device()
     targets = read_labels(labels, folder / labels.data_param.source).to(device.where).float()
-    model = nn.Sequential(*(module for layer in net.layer for module in stock_modules(layer))).to(device.where)
-    model(torch.zeros(1, *feed.shape, device=device.where))
-    sgd = torch.optim.SGD(model.parameters(), solver.base_lr, solver.momentum, weight_decay=solver.weight_decay)
+    model, optimiser = _model(net, solver, targets[0].numel(), torch.zeros(2, *feed.shape, device=device.where))
     lines, shown_at = [], time.perf_counter()
     for iteration in range(solver.max_iter):
-        batch = feed.blob(feed.draw(iteration, rng).to(device.where), torch.float32).contiguous()
+        batch = feed.blob(feed.draw(iteration, rng).to(device.where), torch.float32)
+        batch = batch if augment else batch.contiguous()  # a ResNet is quicker with its channels last
         truth = targets[record_numbers(iteration, feed.batch_size, feed.count)]
-        loss = nn.functional.binary_cross_entropy_with_logits(model(batch)[:, 0], truth)
-        sgd.zero_grad()
+        loss = nn.functional.binary_cross_entropy_with_logits(model(batch).view_as(truth), truth)
+        optimiser.zero_grad()
         torch.autograd.backward(loss)
-        sgd.step()
+        optimiser.step()
         if iteration % solver.display == 0:
             value, now = loss.item(), time.perf_counter()
             lines.append(loss_line(iteration, solver.display / (now - shown_at), value))
