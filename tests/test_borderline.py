@@ -134,9 +134,8 @@ def test_the_saved_ensemble_answers_new_photos(study):
 def test_what_would_mislead_is_refused_before_training(study, young_faces):
     assert "do not reach 5 years" in refusal("borderline", "--borderline", 21)
     assert "cannot judge" in refusal("borderline", "--data", young_faces, "--per-age", 2)
-    assert "may have seen" in refusal(
-        "borderline", "--data", young_faces, "--model", f"m={study}/run/systems/dex/model"
-    )
+    own = ("--recipe", study / "line-up.toml", "--model", f"m={study}/run/systems/dex/model")
+    assert "may have seen" in refusal("borderline", "--data", young_faces, *own)
     assert "not a run of this kind" in refusal("evaluate", "--run", study / "run")
     assert not Path("runs/borderline/systems").exists()
 

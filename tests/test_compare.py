@@ -78,7 +78,8 @@ def test_a_rerun_computes_nothing_and_evaluate_keeps_the_columns(compared):
     assert state() == before and "Table 2" in (compared / "report.html").read_text()
 
 
-def test_the_net_baselines_train_on_caffe_and_run_in_stock_pycaffe(run):
+def test_the_net_baselines_train_on_caffe_and_run_in_stock_pycaffe(run, monkeypatch):
+    monkeypatch.setattr("rankingcnn.compare.tuning.MAX_TRIALS", 1)
     cli("compare", "--methods", "mr_cnn,or_cnn", "--baseline-iterations", 20)
     table = rows(run / "predictions.csv")
     assert list(table[0])[2:] == ["ranking_cnn", "mr_cnn", "or_cnn"]
@@ -93,12 +94,13 @@ for path in glob.glob('mr_cnn*/weights.caffemodel'):
     assert np.abs(answers - float(table[0]["mr_cnn"])).min() < 0.01
     assert "not run" in (run / "exhibits/table_2.md").read_text()
     assert "no method 'svm'" in refusal("compare", "--methods", "svm")
-    cli("finetune", "-k", 2)
+    cli("finetune", "-k", 2, "--engine", "torch")
     assert not (run / "comparison.json").exists() and (run / "superseded/results-1/comparison.json").exists()
 
 
-def test_a_rate_that_diverges_is_passed_over(faces, tmp_path, finished):
-    recipe = changed_recipe(tmp_path, ranker=("base_lr: 0.002", "base_lr: 0.05"))
+def test_a_rate_that_diverges_is_passed_over(faces, tmp_path, finished, monkeypatch):
+    recipe = changed_recipe(tmp_path, ranker=("base_lr: 0.002", "base_lr: 0.0001"))
+    monkeypatch.setattr("rankingcnn.compare.tuning.STEP", 1e25)
     options = ("--base", finished / "base/weights.caffemodel", "-k", 1, "--engine", "torch", "--methods", "mr_cnn")
     assert "diverged, so that rate is out" in cli("compare", "--data", faces, "--recipe", recipe, *options).stderr
 

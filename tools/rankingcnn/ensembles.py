@@ -2,6 +2,8 @@
 
 from typing import Any, Self
 
+import warnings
+
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -15,6 +17,9 @@ ENSEMBLES = ("gradient_boosting", "bagging", "logistic_regression")
 FOLDS = 10
 MOST_FOR_A_TREE = 10_000  # rows; on a handful of inputs, more would add time and no accuracy
 MOST_FOR_LOGISTIC = 20_000
+
+# With a class for each age, a small table looks to scikit-learn like a regression by mistake.
+warnings.filterwarnings("ignore", "The number of unique classes is greater than 50%")
 
 
 class _Numbers(BaseModel):
@@ -156,7 +161,7 @@ def _fit_logistic(inputs: Reals, ages: Reals, weights: Reals) -> Linear:
     if len(set(ages)) == 1:
         return Linear(ages=[ages[0]], weights=[[0] * (inputs.shape[1] + 1)])
     scaler = StandardScaler().fit(inputs)
-    fitted = LogisticRegression(solver="newton-cg", tol=1e-4).fit(scaler.transform(inputs), ages.astype(int), weights)
+    fitted = LogisticRegression(solver="newton-cg").fit(scaler.transform(inputs), ages.astype(int), weights)
     slopes = fitted.coef_ / scaler.scale_
     rows = np.column_stack([slopes, fitted.intercept_ - slopes @ scaler.mean_])
     rows = np.vstack([np.zeros_like(rows), rows]) if len(rows) == 1 else rows  # two classes have a single row

@@ -89,7 +89,7 @@ def scattering(faces: Iterable[Planes]) -> Iterator[Floats]:
         from kymatio.scattering2d.frontend.numpy_frontend import ScatteringNumPy2D
 
         transform, wrap = ScatteringNumPy2D(**shape), np.asarray  # type: ignore[assignment]
-    for chunk in chunks(faces, FACES_AT_ONCE):
+    for chunk in chunks(faces, 8 * FACES_AT_ONCE):  # each of its 417 paths is a call of its own
         paths = np.asarray(transform(wrap(_grey(chunk, SCATTERING_SIDE))))
         yield np.log(np.abs(paths) + 1e-5).reshape(len(chunk), -1)
 
