@@ -47,7 +47,7 @@ bench: .venv/has-bench
 install: .venv/has-bench .venv/has-dev
 
 test: .venv/has-dev
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

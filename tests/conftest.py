@@ -31,7 +31,9 @@ def finished(tmp_path_factory, faces):
     """A run of four rankers on real Caffe, with its model in `model`. No test may change it."""
     run = tmp_path_factory.mktemp("finished") / "run"
     options = ("--recipe", TINY, "-k", 4, "--engine", "caffe", "--gpu", "none", "--out", run / "model")
-    cli("evaluate", "--data", faces, "--run", run, *options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "2")  # so that work side by side is tested too
+        cli("evaluate", "--data", faces, "--run", run, *options)
     return run
 
 

@@ -57,9 +57,7 @@ def test_the_commands_and_the_code_run(page, finished, faces):
     shutil.copy(faces, "people.xlsx")
     for name, *arguments in commands(page):
         main.commands[name].make_context(name, list(arguments))
-        if name == "align":  # a drawn face is no face to a detector
-            assert "no face found" in cli(name, *arguments, status=2).stderr
-        elif name not in PARSED_ONLY:
+        if name not in PARSED_ONLY:
             cli(*shrunk([name, *arguments], faces))
     for code in blocks(page, "python"):
         exec(code)

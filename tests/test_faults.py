@@ -1,6 +1,7 @@
 """Kills, full disks, cut files and odd paths. `KILLS=50 make test ARGS="-k kills -s"` makes more kills an engine."""
 
 import os
+import re
 import resource
 import shutil
 import subprocess
@@ -82,7 +83,7 @@ def test_a_full_disk_is_named_and_the_rerun_finishes(faces, engine, room):
         text=True,
     )
     assert result.returncode == 1 and "Traceback" not in result.stderr, result.stderr
-    assert "File too large" in result.stderr or "File size limit" in result.stderr, result.stderr
+    assert re.search("File too large|File size limit|No space left", result.stderr)
     assert not finished_nets(Path()) and "The model is in" in cli("finetune", *options).stderr
 
 

@@ -11,7 +11,8 @@ MID_GREY = 128
 
 
 class Augmentation(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    # A default of 0 must be the 0.0 that a saved run gives back, or fingerprints would differ.
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
 
     degrees: float = Field(default=0, ge=0, le=180)
     zoom: float = Field(default=0, ge=0, lt=1)

@@ -41,7 +41,7 @@ class Thresholds:
 
     @property
     def labels(self) -> str:
-        return f"thresholds_{fingerprint(list(self.thresholds), self.soft_years)[:8]}"
+        return f"thresholds_{fingerprint(list(self.thresholds), float(self.soft_years))[:8]}"
 
     @property
     def outputs(self) -> int:

@@ -33,7 +33,7 @@ Age = Annotated[int, Field(ge=0, le=MAX_AGE)]
 class Recipe(BaseModel):
     """A checked recipe. It holds the text of the files that it names, so a run can keep all of it."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
 
     name: str
     net: str

@@ -13,6 +13,7 @@ import filelock
 from pydantic import BaseModel, ConfigDict, Field
 
 from agefaces.detectors import DetectorName
+from rankingcnn.dispatch.queue import active_submission
 from rankingcnn.engines import Engine, choose_engine
 from rankingcnn.errors import InputError, RunError
 from rankingcnn.files import read_versioned, validating, write_document
@@ -112,6 +113,8 @@ class Run:
 
     def save(self) -> None:
         """Remember the settings. Steps call this once they have accepted them, so a typo is not kept."""
+        if active_submission(self.folder):
+            return  # the remembered settings are those that attach to it
         document = RunFile(release=self.release, settings=self.settings, recipe=self.recipe, model=self.model)
         write_document(self.folder / RUN_FILE, document)
 

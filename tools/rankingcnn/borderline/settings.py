@@ -45,6 +45,7 @@ class System(BaseModel):
     base: str | None = None  # an earlier system of one net, to start from
     base_iterations: int | None = Field(default=None, ge=1)
     iterations: int | None = Field(default=None, ge=1)
+    rankers: int | None = Field(default=None, ge=1)
 
 
 class LineUp(BaseModel):

@@ -45,6 +45,7 @@ def train_system(
         "base": base and base.folder / NET_FILE,
         "base_iterations": system.base_iterations,
         "ranker_iterations": system.iterations,
+        "rankers": system.rankers,
         "detector": "mediapipe",  # which has found one face in each of these photos
         "out": folder.resolve() / "model",
     }

@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rankingcnn.errors import RunError
@@ -20,13 +20,14 @@ class Task:
     arguments: tuple[str, ...]
     folder: Path  # for its log
     key: str  # equal for equal work
+    cwd: Path = field(default_factory=Path.cwd)  # the user's, where the environment's relative paths hold
 
     def start(self, threads: int | None = None) -> Child:
         environment = {**os.environ, **({"OMP_NUM_THREADS": str(threads)} if threads else {})}
         with (self.folder / LOG_FILE).open("ab") as log:
-            # -P, since nothing may be imported from the run's folder.
+            # -P, since nothing may be imported from the working folder.
             command = [sys.executable, "-P", "-m", "rankingcnn", *self.arguments]
-            return Child(command, self.folder, environment, log, piped=False)
+            return Child(command, self.cwd, environment, log, piped=False)
 
     def failure(self, hint: str = "") -> RunError:
         last_line = read_log(self.folder / LOG_FILE).strip().rpartition("\n")[2]
