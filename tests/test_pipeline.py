@@ -119,7 +119,7 @@ def test_a_changed_or_dangerous_model_is_refused(finished, faces, tmp_path):
     card["sha256"]["deploy.prototxt"] = hashlib.sha256(net.encode()).hexdigest()
     (model / "model.json").write_text(json.dumps(card))
     assert "'Python' is not supported" in refusal("predict", model, photo)
-    (model / "model.json").write_text(json.dumps(card | {"format_version": 2}))
+    (model / "model.json").write_text(json.dumps(card | {"format_version": 99}))
     assert "newer rankingcnn" in refusal("predict", model, photo)
 
 

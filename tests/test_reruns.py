@@ -2,6 +2,7 @@
 
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 
@@ -43,6 +44,27 @@ def test_a_changed_photo_is_noticed_and_moved_data_is_not_a_change(run, faces, t
     assert "0 of the 4 rankers" in cli("finetune").stderr
     shutil.rmtree(data)
     assert "4 of the 4 rankers" in cli("evaluate").stderr
+
+
+def test_a_users_column_stays_and_a_reordered_table_is_shelved(run):
+    header, *lines = (run / "predictions.csv").read_text().splitlines()
+    lines = [f"{line},{number}" for number, line in enumerate(lines)]
+    (run / "predictions.csv").write_text("\n".join([f"{header},Mine", *lines]))
+    cli("evaluate")
+    assert rows(run / "predictions.csv")[7]["Mine"] == "7"
+    (run / "predictions.csv").write_text("\n".join([f"{header},Mine", *reversed(lines)]))
+    cli("evaluate")
+    assert "Mine" not in rows(run / "predictions.csv")[0]
+    assert "Mine" in rows(run / "superseded/results-1/predictions.csv")[0]
+
+
+def test_a_changed_test_photo_ends_a_comparison(run, faces, tmp_path):
+    data = shutil.copytree(faces.parent, tmp_path / "data")
+    cli("compare", "--data", data, "--methods", "ranking_cnn", "--engine", "torch")
+    photo = data / rows(run / "predictions.csv")[0]["image"]
+    cv2.imwrite(str(photo), cv2.imread(str(photo)) // 2)
+    assert "4 of the 4 rankers" in cli("compare", "--methods", "ranking_cnn").stderr
+    assert (run / "superseded/results-1/comparison.json").exists()
 
 
 def test_a_mistyped_option_is_not_remembered(run):

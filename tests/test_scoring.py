@@ -61,6 +61,11 @@ def test_each_age_can_count_alike():
     assert scores("age,m\n1,1\n1,1\n1,1\n9,13\n", "--balance-ages")["methods"]["m"]["mae"] == pytest.approx(2)
 
 
+def test_free_text_gives_few_groups():
+    found = scores("age,m,race\n" + "".join(f"1,2,r{n}\n" for n in range(100)))["methods"]["m"]["breakdowns"]["race"]
+    assert len(found) == 21 and found["all rarer values"]["n"] == 80
+
+
 def test_a_method_without_answers_is_shown():
     found = scores("age,m,silent\n1,2,\n3,3,\n")
     assert (found["methods"]["silent"]["missing"], found["methods"]["silent"]["mae"]) == (2, None)

@@ -8,7 +8,7 @@ import numpy as np
 
 from agefaces.duplicates import Numbers
 from agefaces.errors import InputError
-from agefaces.records import DataSet, Record
+from agefaces.records import DataSet, Record, Skipped, with_skipped
 
 PAPER_PER_AGE = 492
 COPY, DISPUTED, SURPLUS = "a copy of another photo", "its copies disagree on the age", "over its age's count"
@@ -16,7 +16,7 @@ COPY, DISPUTED, SURPLUS = "a copy of another photo", "its copies disagree on the
 
 def pool(sources: Mapping[str, DataSet]) -> DataSet:
     """Each subject starts with its source's name. The sources' own splits are dropped."""
-    records, skipped = [], defaultdict[str, list[str]](list)
+    records, skipped = [], Skipped()
     for name, data in sources.items():
         if data.grouped:
             raise InputError(f"{name} has groups of ages, and this study needs each photo's age in years.")
@@ -25,9 +25,8 @@ def pool(sources: Mapping[str, DataSet]) -> DataSet:
         for record in data.records:
             subject = record.subject and f"{people}/{record.subject}"
             records.append(replace(record, split="", subject=subject, source=name))
-        for reason, names in data.skipped.items():
-            skipped[reason] += names
-    return DataSet("pool", "; ".join(dict.fromkeys(data.terms for data in sources.values())), records, dict(skipped))
+        skipped = with_skipped(skipped, ((reason, n) for reason, names in data.skipped.items() for n in names))
+    return DataSet("pool", "; ".join(dict.fromkeys(data.terms for data in sources.values())), records, skipped)
 
 
 def surplus_copies(records: Sequence[Record], copies: Numbers) -> list[str]:

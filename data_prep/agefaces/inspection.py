@@ -1,14 +1,14 @@
 """What a data set holds, in numbers."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from agefaces.images import OK
-from agefaces.records import NO_AGE, DataSet
+from agefaces.records import NO_AGE, DataSet, with_skipped
 from agefaces.splits import count_leaks, related_groups
 from agefaces.survey import Survey
 
@@ -35,15 +35,13 @@ class Inspection:
 
 def inspect(data: DataSet, seen: Survey) -> Inspection:
     """Where no image can be read, as with a list alone, the people, ages and splits are those of the list."""
-    skipped = defaultdict(list, {reason: list(names) for reason, names in data.skipped.items()})
-    labelled, usable = [], []
-    for row, (record, status) in enumerate(zip(data.records, seen.statuses, strict=True)):
-        if record.age is not None:
-            labelled.append(row)
-        if record.age is not None and status == OK:
-            usable.append(row)
-        else:
-            skipped[NO_AGE if record.age is None else status].append(record.name)
+    reasons = [
+        NO_AGE if r.age is None else status * (status != OK)
+        for r, status in zip(data.records, seen.statuses, strict=True)
+    ]
+    skipped = with_skipped(data.skipped, zip(reasons, (record.name for record in data.records), strict=True))
+    labelled = [row for row, reason in enumerate(reasons) if reason != NO_AGE]
+    usable = [row for row, reason in enumerate(reasons) if not reason]
     records, copies = [data.records[row] for row in usable or labelled], seen.only(usable or labelled).copies()
     repeated = np.flatnonzero(np.isin(copies, [number for number, n in Counter(copies.tolist()).items() if n > 1]))
     return Inspection(

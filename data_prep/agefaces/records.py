@@ -1,8 +1,11 @@
 """What every reader returns."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+
+Skipped = dict[str, list[str]]  # reason -> names
 
 MAX_AGE = 125
 NO_AGE = "no usable age"
@@ -39,9 +42,18 @@ class DataSet:
     layout: str
     terms: str
     records: list[Record]
-    skipped: dict[str, list[str]] = field(default_factory=dict)  # reason -> names
+    skipped: Skipped = field(default_factory=dict)
     centred: bool = False  # the labelled face is the one in the middle of each image
     grouped: bool = False  # each age stands for a group of ages
+
+
+def with_skipped(skipped: Skipped, more: Iterable[tuple[str, str]]) -> Skipped:
+    """A copy, with further (reason, name) pairs. An empty reason is none."""
+    joined = {reason: list(names) for reason, names in skipped.items()}
+    for reason, name in more:
+        if reason:
+            joined.setdefault(reason, []).append(name)
+    return joined
 
 
 def completed_years(age: float) -> int | None:

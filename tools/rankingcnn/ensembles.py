@@ -1,8 +1,7 @@
 """Anda et al.'s three ensembles over several systems' estimates. A fitted one is plain numbers, never a pickle."""
 
-from typing import Any, Self
-
 import warnings
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator

@@ -101,11 +101,6 @@ class Job:
     def log(self) -> Path:
         return self.folder / LOG_FILE
 
-    def is_finished(self) -> bool:
-        """By its record alone. `finished_record` also checks the weights."""
-        record = read_record(self.folder)
-        return bool(record and record.sha256 and record.fingerprint == self.fingerprint)
-
     def snapshot(self, iteration: int, suffix: str = ".caffemodel") -> Path:
         return self.folder / f"{SNAPSHOT_PREFIX}_iter_{iteration}{suffix}"
 

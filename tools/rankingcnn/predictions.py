@@ -53,6 +53,11 @@ class Predictions:
         numbers: dict[object, int] = {}
         return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
 
+    def has_rows_of(self, other: "Predictions") -> bool:
+        """Only visible ASCII counts, since a spreadsheet may respell the rest."""
+        ours, theirs = ([re.sub("[^!-~]", "", image) for image in table.images] for table in (self, other))
+        return ours == theirs
+
     def only(self, rows: Rows) -> "Predictions":
         described = {name: [cells[row] for row in rows] for name, cells in self.described.items()}
         methods = {name: values[rows] for name, values in self.methods.items()}

@@ -13,7 +13,7 @@ from rankingcnn.metrics import summarise_errors
 from rankingcnn.predictions import Predictions
 from rankingcnn.ranking import Reals, Rows
 
-MAX_GROUPS = 50
+MAX_GROUPS = 20
 NOT_GIVEN = "not given"
 
 
@@ -58,16 +58,18 @@ def _aspects(table: Predictions) -> dict[str, dict[str, Rows]]:
     years = 10 if np.ptp(table.ages) > 30 else 5
     starts = (table.ages // years * years).astype(int)
     aspects = {"age": {f"{start}-{start + years - 1}": np.flatnonzero(starts == start) for start in np.unique(starts)}}
-    return aspects | {name: _groups(name, table.described[name]) for name in ("sex", "race") if name in table.described}
+    return aspects | {name: _groups(table.described[name]) for name in ("sex", "race") if name in table.described}
 
 
-def _groups(aspect: str, cells: Sequence[str]) -> dict[str, Rows]:
+def _groups(cells: Sequence[str]) -> dict[str, Rows]:
+    """By spelling, in any letter case. Free text can have a value a row, so the rarest are put together."""
     members: dict[str, list[int]] = {}
     for row, cell in enumerate(cells):
         members.setdefault(cell.casefold() or NOT_GIVEN, []).append(row)
-    if len(members) > MAX_GROUPS:
-        raise InputError(f"The column {aspect} has {len(members):,} different values, and may have {MAX_GROUPS}.")
-    return {cells[rows[0]] or NOT_GIVEN: np.array(rows) for _, rows in sorted(members.items())}
+    by_size = sorted(members, key=lambda value: -len(members[value]))
+    groups = {cells[members[value][0]] or NOT_GIVEN: np.array(members[value]) for value in sorted(by_size[:MAX_GROUPS])}
+    rare = [row for value in by_size[MAX_GROUPS:] for row in members[value]]
+    return groups | ({"all rarer values": np.array(rare)} if rare else {})
 
 
 def _pairs(table: Predictions) -> dict[str, dict[str, dict[str, Any]]]:

@@ -3,8 +3,7 @@
 import re
 from dataclasses import replace
 
-from agefaces.images import image_names
-from agefaces.readers.source import Source, file_name
+from agefaces.readers.source import Source, places_by_name
 from agefaces.readers.table import COLUMNS, to_records
 from agefaces.records import DataSet
 from agefaces.tables import Row, read_table
@@ -18,7 +17,7 @@ def read(source: Source) -> DataSet | None:
     if not (tables := source.files("subject_metadata.csv")):
         return None
     root = source.path if source.path.is_dir() else source.path.parent.parent
-    places = {file_name(name).lower(): name for name in image_names(root) if NAME.fullmatch(file_name(name))}
+    places = {name: place for name, place in places_by_name(root).items() if NAME.fullmatch(name)}
     if not places:
         return None
 

@@ -52,5 +52,10 @@ class Source:
         return DataSet(layout, terms, records, {"name does not fit the layout": strays} if strays else {})
 
 
+def places_by_name(root: Path) -> dict[str, str]:
+    """Each image's path below `root`, by its own name in lower case."""
+    return {file_name(name).lower(): name for name in image_names(root)}
+
+
 def file_name(name: str) -> str:
     return name.replace("\\", "/").rpartition("/")[2]

@@ -11,10 +11,9 @@ from pathlib import Path
 
 from agefaces.dates import Calendar
 from agefaces.errors import InputError
-from agefaces.images import image_names
 from agefaces.readers import morph
 from agefaces.readers.named import origin, with_name_facts
-from agefaces.readers.source import Source, file_name
+from agefaces.readers.source import Source, file_name, places_by_name
 from agefaces.records import SPLITS, DataSet, Record, completed_years, spell_sex
 from agefaces.tables import SUFFIXES, NoHeaderError, Row, read_table
 
@@ -105,5 +104,5 @@ def _located(records: list[Record], root: Path) -> list[Record]:
     """MORPH's lists name their files with or without Album2/, and in either letter case."""
     if all(record.path.exists() for record in records):
         return records
-    places = {file_name(name).lower(): name for name in image_names(root)}
+    places = places_by_name(root)
     return [replace(record, name=places.get(file_name(record.name).lower(), record.name)) for record in records]

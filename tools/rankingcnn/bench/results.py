@@ -20,6 +20,14 @@ class Results(BaseModel):
     step_gflop: float  # of one training step
     measurements: list[Measurement] = []
 
+    @property
+    def machine(self) -> object:
+        return self.device, self.cores, self.versions
+
+    def add(self, new: Measurement) -> None:
+        """In the place of an earlier one of the same thing."""
+        self.measurements = list({(each.case, each.contender): each for each in (*self.measurements, new)}.values())
+
 
 def to_markdown(results: Results) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())

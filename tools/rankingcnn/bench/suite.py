@@ -19,7 +19,7 @@ from rankingcnn.bench.inputs import RECIPE, paper_net
 from rankingcnn.bench.results import Results
 from rankingcnn.bench.timing import Bench
 from rankingcnn.engines.torch.device import Device, open_device
-from rankingcnn.files import require_space, write_document
+from rankingcnn.files import read_document, require_space, write_document
 from rankingcnn.recipe import load_recipe
 
 log = logging.getLogger(__name__)
@@ -30,6 +30,8 @@ NEEDED_BYTES = 9e9
 def run_benchmark(parts: Collection[str], gpu: str, scale: float, photos: Path | None, out: Path) -> Results:
     device = open_device(gpu)
     results = _describe(device)
+    if out.exists() and (earlier := read_document(out, Results)).machine == results.machine:
+        results.measurements = earlier.measurements  # so that the parts can be run one at a time
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="rankingcnn-bench-") as folder:
         require_space(Path(folder), NEEDED_BYTES * scale, "the benchmark")
@@ -46,7 +48,7 @@ def run_benchmark(parts: Collection[str], gpu: str, scale: float, photos: Path |
             log.warning("Aligning is left out, since it needs real photos: give --photos.")
         for measurement in (each for part in measures if part in parts for each in measures[part]):
             log.info("{case}, {contender}: {steady_ms:.2f} ms/{unit}.".format_map(vars(measurement)))
-            results.measurements.append(measurement)
+            results.add(measurement)
             write_document(out, results)
     return results
 

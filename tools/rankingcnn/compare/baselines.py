@@ -23,7 +23,7 @@ from rankingcnn.run import Run
 from rankingcnn.stages.planning import net_folders
 from rankingcnn.stages.prepare import Prepared
 from rankingcnn.stages.results import VOTES_FILE
-from rankingcnn.stages.training import train
+from rankingcnn.stages.training import claim, train
 from rankingcnn.stages.validation import CACHE_FOLDER, validation_estimates
 from rankingcnn.theory import ranker_costs, ranks_of
 
@@ -103,7 +103,9 @@ class Baselines:
         (job, _), deploy = self._cnns.tuned(net), self._run.recipe.deploy(net.head)
 
         def compute() -> Features:
-            train(self._run, [job], deploy, job.title)  # brings it back, if other settings had it shelved
+            train(
+                self._run, claim(self._run, [job]), deploy, job.title
+            )  # brings it back, if other settings had it shelved
             with self._run.engine.scorer(deploy, job.folder) as scorer:
                 hidden = features.hidden_layer(scorer, WEIGHTS_FILE, self._model.mean, self._run.recipe.crop_size)
                 return self._extract(hidden, "the multi-class CNN's features")

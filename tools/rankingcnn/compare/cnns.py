@@ -23,7 +23,7 @@ from rankingcnn.ranking import Reals, ages_from_ranks, yes_probability
 from rankingcnn.run import Run
 from rankingcnn.stages.planning import Clones, ranker_solver
 from rankingcnn.stages.prepare import Prepared
-from rankingcnn.stages.training import train
+from rankingcnn.stages.training import claim, train
 from rankingcnn.stages.validation import CACHE_FOLDER
 from rankingcnn.voting import net_scores
 
@@ -102,7 +102,7 @@ class Cnns:
 
         def compute() -> dict[str, Any]:
             try:
-                train(run, [job], deploy, job.title)
+                train(run, claim(run, [job]), deploy, job.title)
             except DivergenceError:
                 log.info("%s diverged, so that rate is out.", job.title)
                 return {"val": []}

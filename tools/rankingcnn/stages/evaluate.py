@@ -13,7 +13,7 @@ from rankingcnn.engines import Engine
 from rankingcnn.files import write_json, write_whole
 from rankingcnn.metrics import errors_by_age, interval_coverage, ranker_accuracies, summarise_errors
 from rankingcnn.model import Model
-from rankingcnn.predictions import Predictions, read_predictions
+from rankingcnn.predictions import Predictions
 from rankingcnn.publishing import update_card
 from rankingcnn.ranking import Reals, inconsistent
 from rankingcnn.run import Run
@@ -43,8 +43,8 @@ def evaluated(run: Run) -> tuple[Prepared, Model, dict[str, Any]]:
     """The run's data, model and metrics, for a study that builds on them. Only what is missing is done."""
     data = prepare(run)
     model = finetune(run, data)
-    metrics = results.current_metrics(run.folder, model.card.identity, data.store.test_set)
-    is_whole = all((run.folder / name).exists() for name in (results.PREDICTIONS_FILE, results.VOTES_FILE))
+    metrics = results.current_metrics(run.folder, model.card.identity, data.store)
+    is_whole = results.saved_predictions(run.folder, data.store) and (run.folder / results.VOTES_FILE).exists()
     if not (metrics and is_whole and metrics["voting"] == "sum" and "seconds" in metrics):
         metrics = _judge(run, data, model, search=False)
     return data, model, metrics
@@ -87,11 +87,14 @@ class Trial:
             "leaks": data.leaks if data.images["train"] else None,  # a model holds no trace of its images
             "data": data.model_dump(exclude={"leaks", "digest", "median_age"}),
             "test_set": store.test_set,
+            "test_pixels": store.test_pixels,
             "seconds": seconds,
         }
-        results.shelve_other_results(folder, model.card.identity, store.test_set)
-        if (folder / results.COMPARISON_FILE).exists() and (folder / results.PREDICTIONS_FILE).exists():
-            table = read_predictions(folder / results.PREDICTIONS_FILE).adding(table.methods)
+        results.shelve_other_results(folder, model.card.identity, store)
+        if saved := results.saved_predictions(folder, store):
+            table = table.adding({**saved.methods, **table.methods})  # `compare` or the user has added columns
+        else:
+            results.shelve(folder, results.PREDICTIONS_FILE)
         table.write(folder / results.PREDICTIONS_FILE)
         header = ["image", "status", *(f"older_than_{k}" for k in model.card.thresholds)]
         votes = zip(rows, store.by_test_row(estimates.older).tolist(), strict=True)

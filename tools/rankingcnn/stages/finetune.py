@@ -26,7 +26,7 @@ from rankingcnn.stages.planning import (
 from rankingcnn.stages.prepare import Prepared
 from rankingcnn.stages.pretrain import pretrain
 from rankingcnn.stages.results import shelve_other_results
-from rankingcnn.stages.training import train
+from rankingcnn.stages.training import claim, train
 from rankingcnn.stages.validation import validation_estimates
 
 log = logging.getLogger(__name__)
@@ -67,14 +67,15 @@ def finetune(run: Run, data: Prepared) -> Model:
 
 
 def _train(run: Run, data: Prepared, jobs: list[Job], deploy: Message) -> list[JobRecord]:
-    pending = [job for job in jobs if not job.is_finished()]
+    claimed = claim(run, jobs)
+    pending = [job for job in jobs if claimed[job] is None]
     done = len(jobs) - len(pending)
     if run.recipe.head == "separate":
         log.info("%d of the %d rankers for ages %d-%d are finished.", done, len(jobs), *data.summary.ages)
     if pending:
         size = (run.folder / BASE_FOLDER / WEIGHTS_FILE).stat().st_size
         require_space(run.out, size * (len(jobs) + len(pending)), "the rankers and their model folder")
-    return train(run, jobs, deploy, f"{len(pending)} ranker(s)" if run.recipe.head == "separate" else jobs[0].title)
+    return train(run, claimed, deploy, f"{len(pending)} ranker(s)" if run.recipe.head == "separate" else jobs[0].title)
 
 
 def _card(

@@ -11,7 +11,7 @@ from rankingcnn.ranking import Reals, margin, yes_probability
 from rankingcnn.run import Run
 from rankingcnn.stages.planning import PROBES_FOLDER, Clones, mean_image, ranker_solver
 from rankingcnn.stages.prepare import Prepared
-from rankingcnn.stages.training import train
+from rankingcnn.stages.training import claim, train
 from rankingcnn.theory import ranker_costs
 from rankingcnn.voting import net_scores
 
@@ -23,7 +23,7 @@ def guided_jobs(run: Run, data: Prepared, thresholds: Sequence[int], clones: Clo
     each = ranker_solver(run, data).max_iter
     first = max(1, each // 2)
     probes = [clones.ranker(k, ranker_solver(run, data, first), PROBES_FOLDER) for k in thresholds]
-    records = train(run, probes, run.recipe.deploy(), "the first round of the rankers")
+    records = train(run, claim(run, probes), run.recipe.deploy(), "the first round of the rankers")
     errors = np.array([_error(run, data, *probe) for probe in zip(thresholds, probes, records, strict=True)])
     shares = share_out(len(thresholds) * (each - first), errors)
     log.info("Further iterations by threshold: %s.", ", ".join(map("{}: {}".format, thresholds, shares)))

@@ -17,7 +17,7 @@ from rankingcnn.nets import head_of
 from rankingcnn.run import Run
 from rankingcnn.stages.planning import BACKBONE_FOLDER, BASE_FOLDER, BasePlan, mean_image, ranker_solver
 from rankingcnn.stages.prepare import Prepared
-from rankingcnn.stages.training import parameter_shapes, train
+from rankingcnn.stages.training import claim, parameter_shapes, train
 from rankingcnn.voting import net_scores
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,9 @@ def pretrain(run: Run, data: Prepared, thresholds: int) -> JobRecord:
     backbone = _adopt_backbone(run, run.recipe.backbone, BACKBONE_FOLDER).sha256 if run.recipe.backbone else None
     plan, shortened = BasePlan(run, data, backbone), run.settings.base_iterations is not None
     nets = 0 if shortened else thresholds if run.recipe.head == "separate" else 1
-    (record,) = train(run, [plan.job], plan.deploy, "the base net", (nets, ranker_solver(run, data).max_iter))
+    (record,) = train(
+        run, claim(run, [plan.job]), plan.deploy, "the base net", (nets, ranker_solver(run, data).max_iter)
+    )
     if not record.validation:
         record.validation = _validate(run, plan)
         write_document(plan.job.folder / RECORD_FILE, record)

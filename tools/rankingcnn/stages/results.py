@@ -6,9 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from rankingcnn.errors import InputError
 from rankingcnn.files import unused_name
 from rankingcnn.jobs import SUPERSEDED
+from rankingcnn.predictions import Predictions, read_predictions
 from rankingcnn.report import EXPORT_FOLDER
+from rankingcnn.stages.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -16,17 +19,29 @@ PREDICTIONS_FILE, VOTES_FILE = "predictions.csv", "votes.csv"
 METRICS_FILE, REPORT_FILE, COMPARISON_FILE = "metrics.json", "report.html", "comparison.json"
 
 
-def current_metrics(run_folder: Path, model: str, test_set: str | None = None) -> dict[str, Any] | None:
-    """The saved metrics, if they are of that model and, where `test_set` is given, of those test images."""
+def current_metrics(run_folder: Path, model: str, store: Store | None = None) -> dict[str, Any] | None:
+    """The saved metrics, if they are of that model and, where `store` is given, of its test images."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         metrics: dict[str, Any] = json.loads((run_folder / METRICS_FILE).read_bytes())
-        if metrics["model"] == model and test_set in (None, metrics["test_set"]):
+        # Format 1 did not record the pixels.
+        if metrics["model"] == model and (
+            store is None
+            or (metrics["test_set"] == store.test_set and metrics.get("test_pixels") in (None, store.test_pixels))
+        ):
             return metrics
     return None
 
 
-def shelve_other_results(run_folder: Path, model: str, test_set: str | None = None) -> None:
-    if not current_metrics(run_folder, model, test_set):
+def saved_predictions(run_folder: Path, store: Store) -> Predictions | None:
+    """The run's table, unless it is gone or an edit has left it without the test images in their order."""
+    with suppress(InputError):
+        if (table := read_predictions(run_folder / PREDICTIONS_FILE)).has_rows_of(Predictions.of_rows(store.test_rows)):
+            return table
+    return None
+
+
+def shelve_other_results(run_folder: Path, model: str, store: Store | None = None) -> None:
+    if not current_metrics(run_folder, model, store):
         shelve(run_folder, PREDICTIONS_FILE, VOTES_FILE, REPORT_FILE, COMPARISON_FILE, EXPORT_FOLDER, METRICS_FILE)
 
 
@@ -36,4 +51,4 @@ def shelve(run_folder: Path, *names: str) -> None:
         shelf.mkdir(parents=True)
         for name in found:
             (run_folder / name).rename(shelf / name)
-        log.warning("Earlier results, of another model or test, moved to %s.", shelf)
+        log.warning("Earlier results that no longer fit moved to %s.", shelf)

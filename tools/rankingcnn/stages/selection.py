@@ -1,14 +1,13 @@
 """Which images of a data set a run uses, on which side of the split, and in what order."""
 
 import logging
-from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from agefaces.duplicates import Numbers
 from agefaces.images import OK
-from agefaces.records import MAX_AGE, NO_AGE, DataSet, Record
+from agefaces.records import MAX_AGE, NO_AGE, DataSet, Record, Skipped, with_skipped
 from agefaces.splits import assign_splits, count_leaks, related_groups
 from agefaces.survey import Survey, survey
 from rankingcnn.errors import InputError
@@ -22,18 +21,15 @@ log = logging.getLogger(__name__)
 class Selection:
     records: list[Record]
     seen: Survey  # of those records
-    skipped: dict[str, list[str]]  # reason -> names
+    skipped: Skipped
     protocol: str = "subject"
     leaks: int = 0
 
     def without(self, reasons: list[str]) -> "Selection":
         """Leave out the records that have a reason, and count them under it."""
-        skipped = defaultdict(list, {reason: list(names) for reason, names in self.skipped.items()})
-        for record, reason in zip(self.records, reasons, strict=True):
-            if reason:
-                skipped[reason].append(record.name)
+        skipped = with_skipped(self.skipped, zip(reasons, (record.name for record in self.records), strict=True))
         rows = [row for row, reason in enumerate(reasons) if not reason]
-        return Selection([self.records[row] for row in rows], self.seen.only(rows), dict(skipped))
+        return Selection([self.records[row] for row in rows], self.seen.only(rows), skipped)
 
     def in_order(self, assigned: list[Record], seed: int) -> "Selection":
         """Caffe never shuffles, so the order in the LMDB is that of training. Test images keep theirs."""

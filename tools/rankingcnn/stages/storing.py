@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from agefaces.alignment import NO_FACE, Aligner
 from agefaces.images import OK
-from agefaces.records import DataSet
+from agefaces.records import DataSet, with_skipped
 from rankingcnn.errors import InputError
 from rankingcnn.files import require_space
 from rankingcnn.formats.databases import stored_bytes
@@ -41,10 +41,10 @@ def store_selection(
     require_space(folder, stored_bytes(len(chosen.records), aligner.size), "the LMDBs")
     with watcher.task(f"Preparing {name}", len(chosen.records)) as advance:
         digest = write_store(folder, chosen.records, aligner, data.centred, advance)
-    store, skipped = Store(folder), {reason: list(names) for reason, names in chosen.skipped.items()}
-    for row in store.rows():
-        if row["status"] != OK:
-            skipped.setdefault(row["status"], []).append(row["image"])
+    store = Store(folder)
+    skipped = with_skipped(
+        chosen.skipped, ((row["status"], row["image"]) for row in store.rows() if row["status"] != OK)
+    )
     for reason, names in skipped.items():
         log.warning("Left out %d image(s), %s; for example %s.", len(names), reason, names[0])
     images = {split: len(store.ages[split]) for split in MIN_IMAGES}

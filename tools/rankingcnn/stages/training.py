@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 
@@ -22,6 +22,8 @@ from rankingcnn.watcher import DAY, spell_duration
 
 log = logging.getLogger(__name__)
 
+Records = Mapping[Job, JobRecord | None]
+
 UNTIMED_ITERATIONS = 20  # timing so few would take about as long as running them
 
 
@@ -30,14 +32,19 @@ def parameter_shapes(run: Run, deploy: Message) -> Shapes:
         return scorer.shapes
 
 
-def train(
-    run: Run, jobs: Sequence[Job], deploy: Message, title: str, following: tuple[int, int] = (0, 0)
-) -> list[JobRecord]:
-    """Finish the jobs. A later step's jobs and iterations a job, `following`, count towards the estimate."""
+def claim(run: Run, jobs: Sequence[Job]) -> Records:
+    """Give each job its folder, and find those that are finished."""
     if not all(is_claimed(job.folder, job.fingerprint) for job in jobs):
         require_idle(run.folder)
     claim_folders(run.folder, [(job.folder, job.fingerprint) for job in jobs])
-    records = {job: finished_record(job.folder) for job in jobs}
+    return {job: finished_record(job.folder) for job in jobs}
+
+
+def train(
+    run: Run, claimed: Records, deploy: Message, title: str, following: tuple[int, int] = (0, 0)
+) -> list[JobRecord]:
+    """Finish the jobs. A later step's jobs and iterations a job, `following`, count towards the estimate."""
+    jobs, records = list(claimed), dict(claimed)
     if pending := [job for job in jobs if records[job] is None]:
         shapes = parameter_shapes(run, deploy)
         _check(run, pending, shapes, head_of(deploy).name, title)
