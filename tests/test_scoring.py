@@ -74,7 +74,7 @@ def test_a_method_without_answers_is_shown():
 
 def test_a_spreadsheets_spelling_gives_the_same_scores():
     saved = "My results\n\n" + BY_HAND.replace(",", ";").replace(".", ",").replace("image;age;sex", "File;AGE;Gender")
-    assert scores(saved) == scores(BY_HAND)
+    assert scores(saved + "Total;90,1;;96,1;82\n") == scores(BY_HAND)
 
 
 def test_a_table_passes_through_with_every_digit():

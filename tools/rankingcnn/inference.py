@@ -1,5 +1,6 @@
 """Intervals and significance, as pure functions on arrays."""
 
+import math
 import warnings
 
 import numpy as np
@@ -42,11 +43,13 @@ def bootstrap_means(values: Reals, people: Rows, weights: Reals) -> Reals:
 
 def p_smaller(errors: Reals, others: Reals) -> float:
     """A one-sided paired t-test on the images that both have. NaN where they never differ."""
-    from scipy.stats import ttest_rel
+    from scipy.special import stdtr  # scipy.stats takes a second to import, which is most of a small job
 
-    both = ~np.isnan(errors + others)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return float(ttest_rel(errors[both], others[both], alternative="less").pvalue)
+    gaps = (errors - others)[~np.isnan(errors + others)]
+    if len(gaps) < 2:
+        return math.nan
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(stdtr(len(gaps) - 1, gaps.mean() / np.sqrt(gaps.var(ddof=1) / len(gaps))))
 
 
 def holm(p_values: Reals) -> Reals:

@@ -138,9 +138,10 @@ def read_card(folder: Path) -> ModelCard:
 
 
 class Model:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, verified: bool = False) -> None:
+        """`verified` says that the caller has just checked or written every file."""
         self.folder, self.card = folder, read_card(folder)
-        self._verified: set[str] = set()
+        self._verified = set(self.card.sha256 if verified else ())
         for name in self.card.sha256:
             require_inside(folder, name)
         separate = self.card.head == "separate"

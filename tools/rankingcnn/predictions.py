@@ -20,6 +20,7 @@ from rankingcnn.ranking import Reals, Rows
 DESCRIBING = ("subject", "sex", "race", "fold")
 ALIASES = {name: COLUMNS.get(name, ()) for name in ("image", "age", *DESCRIBING)}
 ROW_NUMBERS = re.compile(r"unnamed_\d+")  # what pandas calls the index that it saved
+SUMMARY_ROW = re.compile(r"((grand |sub)?totals?|sum|mean|average|median|mae):?", re.IGNORECASE)  # under `image`
 MAX_METHODS = 100
 MAX_ESTIMATE = 1e4
 
@@ -88,6 +89,8 @@ def read_predictions(path: Path, required: str = "age") -> Predictions:
     numbers: dict[str, array[float]] = {}
     titles: Mapping[str, str] = {}
     for row in read_table(path, [required], ALIASES):
+        if SUMMARY_ROW.fullmatch(row.text("image")):
+            continue
         if not numbers:
             titles = {name: title for name, title in row.titles.items() if name and not ROW_NUMBERS.fullmatch(name)}
             numbers = {name: array("d") for name in ("age", *titles) if name not in texts}

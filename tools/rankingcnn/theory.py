@@ -17,7 +17,7 @@ def ranker_costs(votes: Votes, ranks: Reals, thresholds: Sequence[int]) -> Reals
     [[2.0, 0.0, 1.0, 2.0]]
     """
     above = ranks[:, None] - np.array(thresholds, np.float64)
-    return np.asarray(np.maximum(np.where(votes, 1 - above, above), 0))
+    return np.asarray(np.maximum(np.where(votes, 1 - above, above), 0), np.float64)
 
 
 def ranks_of(ages: Reals, thresholds: Sequence[int]) -> Reals:

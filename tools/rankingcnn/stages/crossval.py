@@ -16,7 +16,7 @@ from rankingcnn.dispatch.tasks import Task
 from rankingcnn.files import fingerprint, write_json
 from rankingcnn.predictions import joined, read_predictions
 from rankingcnn.run import Run, open_run
-from rankingcnn.stages.evaluate import METHOD, evaluate
+from rankingcnn.stages.evaluate import METHOD, evaluated
 from rankingcnn.stages.results import METRICS_FILE, PREDICTIONS_FILE
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def cross_validate(run: Run, search: bool) -> None:
             log.info("Fold %d of 0-%d.", options["fold"], FOLDS - 1)
             with open_run(place, options, run.watcher) as part:
                 run.save()
-                evaluate(part, search)
+                evaluated(part, search)
     _sum_up(folder, list(folds))
 
 

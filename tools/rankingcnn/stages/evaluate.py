@@ -39,15 +39,19 @@ def evaluate(run: Run, search: bool = False) -> dict[str, Any]:
     return _judge(run, data, finetune(run, data), search)
 
 
-def evaluated(run: Run) -> tuple[Prepared, Model, dict[str, Any]]:
+def evaluated(run: Run, search: bool = False) -> tuple[Prepared, Model, dict[str, Any]]:
     """The run's data, model and metrics, for a study that builds on them. Only what is missing is done."""
     data = prepare(run)
     model = finetune(run, data)
     metrics = results.current_metrics(run.folder, model.card.identity, data.store)
     is_whole = results.saved_predictions(run.folder, data.store) and (run.folder / results.VOTES_FILE).exists()
-    if not (metrics and is_whole and metrics["voting"] == "sum" and "seconds" in metrics):
-        metrics = _judge(run, data, model, search=False)
+    if not (metrics and is_whole and metrics["voting"] == _voting(model, search) and "seconds" in metrics):
+        metrics = _judge(run, data, model, search)
     return data, model, metrics
+
+
+def _voting(model: Model, search: bool) -> str:
+    return "search" if search and model.card.head == "separate" else "sum"
 
 
 def _judge(run: Run, data: Prepared, model: Model, search: bool) -> dict[str, Any]:
@@ -114,13 +118,12 @@ class Trial:
         card, votes = self.model.card, estimates.older > 0.5
         guess = card.constant_guess
         # A search asks each ranker only about the images near its threshold.
-        searched = self.search and card.head == "separate"
-        has_votes = card.thresholds and not searched
+        has_votes = card.thresholds and _voting(self.model, self.search) == "sum"
         return {
             **summarise_errors(estimates.ages, ages),
             "outside_ages": int(((ages < card.ages[0]) | (ages > card.ages[1])).sum()),
             "constant_guess": {"age": guess, **summarise_errors(np.full_like(ages, guess), ages)},
-            "voting": "search" if searched else "sum",
+            "voting": _voting(self.model, self.search),
             "test_crops": card.preprocessing.test_crops,
             "inconsistent_share": float(inconsistent(votes).mean()) if has_votes else None,
             "rankers": ranker_accuracies(votes, ages, card.thresholds) if has_votes else None,

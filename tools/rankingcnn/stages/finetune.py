@@ -61,7 +61,7 @@ def finetune(run: Run, data: Prepared) -> Model:
     run.model = next((place for place in places if holds(place, card)), None) or publish(out, card, contents)
     shelve_other_results(run.folder, card.identity)
     run.save()
-    model = _calibrated(run, data, Model(run.model))
+    model = _calibrated(run, data, Model(run.model, verified=True))
     log.info("The model is in %s.", run.model)
     return model
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 
+from agefaces.parallel import in_parallel
 from rankingcnn.dispatch.local import run_locally
 from rankingcnn.dispatch.queue import active_submission, require_idle
 from rankingcnn.dispatch.slurm import gpu_on_node, run_on_slurm
@@ -37,7 +38,7 @@ def claim(run: Run, jobs: Sequence[Job]) -> Records:
     if not all(is_claimed(job.folder, job.fingerprint) for job in jobs):
         require_idle(run.folder)
     claim_folders(run.folder, [(job.folder, job.fingerprint) for job in jobs])
-    return {job: finished_record(job.folder) for job in jobs}
+    return dict(zip(jobs, in_parallel(finished_record, (job.folder for job in jobs), at_once=1), strict=True))
 
 
 def train(
