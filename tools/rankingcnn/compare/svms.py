@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -13,9 +14,14 @@ from sklearn.svm import LinearSVC
 from rankingcnn.compare.features import Features
 from rankingcnn.compare.reduction import gaussian_kernel, unit_length
 from rankingcnn.compare.tuning import Outcome, climb, mean_error
-from rankingcnn.ranking import Reals, ages_from_ranks
+from rankingcnn.ranking import Reals, Rows, ages_from_ranks
 
-FIRST_C = 1.0
+warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.svm")  # validation judges the result
+
+FIRST_C = 4.0
+MOST_FOR_TUNING = 2500  # training images; only the chosen setting is fitted to all of them
+
+Fit = Callable[["Svms", Features, float], Outcome]
 
 
 @dataclass(frozen=True)
@@ -25,36 +31,47 @@ class Svms:
     span: tuple[int, int]
 
     def multiclass(self, features: Features) -> Outcome:
-        """One SVM for each pair of ages, as in LIBSVM. One against the rest does far worse on ordered classes."""
-        return self._over_kernels(features, self._vote_among_ages)
+        """One SVM for each pair of ages, as in LIBSVM, since one age against all others is no linear question."""
+        return self._over_kernels(features, Svms._vote_among_ages)
 
     def ranking(self, features: Features) -> Outcome:
-        return self._over_kernels(features, lambda own, c: self._rank([own] * len(self.thresholds), c))
+        return self._over_kernels(features, lambda svms, own, c: svms._rank([own] * len(self.thresholds), c))
 
     def ranking_on_each(self, features_of: Callable[[int], Features]) -> Outcome:
         """SVM k on ranker k's features. They were learned for a linear head, so no other kernel is tried."""
-        spent = np.zeros(2)
+        samples = [self._sample(features_of(k).mapped(unit_length)) for k in self.thresholds]
+        trials = {("linear", c): each for c, each in _tune(partial(self._on_sample._rank, samples)).items()}
+        whole = (features_of(k).mapped(unit_length) for k in self.thresholds)
+        return _summed_up(self._rank(whole, _best(trials)[1]), trials, samples)
 
-        def prepared(threshold: int) -> Features:
-            own = features_of(threshold).mapped(unit_length)
-            spent[:] += own.training_seconds, own.testing_seconds
-            return own
+    def _over_kernels(self, features: Features, fit: Fit) -> Outcome:
+        kernels = {"linear": (linear := features.mapped(unit_length)), "RBF": linear.mapped(gaussian_kernel)}
+        trials = {
+            (kernel, c): each
+            for kernel, own in kernels.items()
+            for c, each in _tune(partial(fit, self._on_sample, self._sample(own))).items()
+        }
+        kernel, c = _best(trials)
+        return _summed_up(fit(self, kernels[kernel], c), trials, [kernels[kernel]])
 
-        best = _tune(lambda c: self._rank(map(prepared, self.thresholds), c), "linear")
-        return _with_cost(best, *(spent / best.trials))
+    @cached_property
+    def _sampled(self) -> Rows:
+        """The images are shuffled. The youngest and the oldest give every threshold both of its sides."""
+        ages = self.ages["train"]
+        return np.union1d(np.arange(min(MOST_FOR_TUNING, len(ages))), [ages.argmin(), ages.argmax()])
 
-    def _over_kernels(self, features: Features, fit: Callable[[Features, float], Outcome]) -> Outcome:
-        linear = features.mapped(unit_length)
-        curved = linear.mapped(gaussian_kernel)
-        outcomes = [
-            _with_cost(_tune(lambda c, own=own: fit(own, c), kernel), 0, own.testing_seconds)  # type: ignore[misc]
-            for kernel, own in (("linear", linear), ("RBF", curved))
-        ]
-        return _with_cost(_best(outcomes), curved.training_seconds, 0)
+    @property
+    def _on_sample(self) -> "Svms":
+        return replace(self, ages={**self.ages, "train": self.ages["train"][self._sampled]})
+
+    def _sample(self, features: Features) -> Features:
+        return replace(features, train=features.train[self._sampled], test=features.test[:1].copy())
 
     def _vote_among_ages(self, features: Features, c: float) -> Outcome:
         started = time.perf_counter()
         machine = OneVsOneClassifier(_svm(c)).fit(features.train, self.ages["train"])
+        for pair in machine.estimators_:  # or each would convert all the features to float64
+            pair.coef_ = pair.coef_.astype(np.float32)
         error, fitted = mean_error(machine.predict(features.val), self.ages["val"]), time.perf_counter()
         return Outcome("", error, machine.predict(features.test), fitted - started, time.perf_counter() - fitted)
 
@@ -77,25 +94,27 @@ def _svm(c: float) -> LinearSVC:
     return LinearSVC(C=c, loss="hinge", dual=True, tol=0.1, max_iter=200, random_state=0)  # LIBLINEAR's own tolerance
 
 
-def _tune(fit: Callable[[float], Outcome], kernel: str) -> Outcome:
-    outcomes = []
+def _tune(fit: Callable[[float], Outcome]) -> dict[float, Outcome]:
+    outcomes = {}
 
     def error(c: float) -> float:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # validation judges the result
-            outcomes.append(replace(fit(c), setting=f"{kernel}, C = {c:g}"))
-        return outcomes[-1].validation_mae
+        outcomes[c] = fit(c)
+        return outcomes[c].validation_mae
 
     climb(error, FIRST_C)
-    return _best(outcomes)
+    return outcomes
 
 
-def _best(outcomes: Sequence[Outcome]) -> Outcome:
-    best = min(outcomes, key=lambda outcome: outcome.validation_mae)
-    seconds, trials = sum(each.training_seconds for each in outcomes), sum(each.trials for each in outcomes)
-    return replace(best, training_seconds=seconds, trials=trials)
+def _best(trials: Mapping[tuple[str, float], Outcome]) -> tuple[str, float]:
+    return min(trials, key=lambda setting: trials[setting].validation_mae)
 
 
-def _with_cost(outcome: Outcome, training: float, testing: float) -> Outcome:
+def _summed_up(final: Outcome, trials: Mapping[tuple[str, float], Outcome], features: Sequence[Features]) -> Outcome:
+    """With its setting, and the time of its trials and features."""
     return replace(
-        outcome, training_seconds=outcome.training_seconds + training, testing_seconds=outcome.testing_seconds + testing
+        final,
+        setting="{}, C = {:g}".format(*_best(trials)),
+        trials=len(trials),
+        training_seconds=sum(each.training_seconds for each in (final, *trials.values(), *features)),  # type: ignore[attr-defined]
+        testing_seconds=final.testing_seconds + sum(each.testing_seconds for each in features),
     )
