@@ -22,7 +22,7 @@ def ranker_costs(votes: Votes, ranks: Reals, thresholds: Sequence[int]) -> Reals
 
 def ranks_of(ages: Reals, thresholds: Sequence[int]) -> Reals:
     """The paper's y, which counts from 1."""
-    return 1.0 + np.searchsorted(thresholds, ages)
+    return np.asarray(1 + np.searchsorted(thresholds, ages), np.float64)
 
 
 def check_theorem_1(votes: Votes, ages: Reals, thresholds: Sequence[int]) -> dict[str, float]:
