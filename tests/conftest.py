@@ -11,6 +11,8 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("CAFFE", "CAFFE_PYTHON", "CAFFE_WRAPPER", "MAY_INSTALL"):
         monkeypatch.delenv(f"RANKINGCNN_{name}", raising=False)
+    for name in ("MAKEFLAGS", "ARGS"):  # those of `make test` are not for the make that a test runs
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
