@@ -36,7 +36,7 @@ PATH={install_caffe()}/bin exec "$@"
 
 def test_caffe_touches_no_lock_beside_the_data(run):
     for database in run.glob("data/**/data.mdb"):
-        assert not database.with_name("lock.mdb").exists()
+        database.with_name("lock.mdb").unlink(missing_ok=True)  # left by a test that runs Caffe by hand
         database.with_name("lock.mdb").mkdir()  # which even root cannot open for writing
     assert "0 of the 4" in cli("finetune", "--iterations", 3).stderr
 

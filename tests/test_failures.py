@@ -27,6 +27,7 @@ def test_nan_ends_training(faces, tmp_path, engine):
     message = cli("pretrain", "--data", faces, "--recipe", recipe, "--engine", engine, status=1).stderr
     assert "NaN" in message and Path(re.search(r"The log is (.*)", message)[1]).exists()
     assert not (tmp_path / "runs/default/base/weights.caffemodel").exists()
+    assert "1 diverged." in cli("status").stdout
 
 
 def test_an_abort_is_told_in_caffes_words(faces, tmp_path):

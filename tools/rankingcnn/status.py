@@ -1,5 +1,6 @@
 """How far a run's jobs are, from their folders. It takes no lock, so it can watch a run at work."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from pathlib import Path
 from rankingcnn.dispatch.queue import active_submission
 from rankingcnn.errors import InputError
 from rankingcnn.files import read_text
-from rankingcnn.formats.logs import latest_pace, read_log, training_seconds
+from rankingcnn.formats.logs import latest_pace, parse_losses, read_log, training_seconds
 from rankingcnn.formats.prototxt import parse_solver
 from rankingcnn.jobs import LOG_FILE, RECORD_FILE, SOLVER_FILE, SUPERSEDED, WEIGHTS_FILE, read_record
 from rankingcnn.run import RUN_FILE, STUDY_FILE, is_locked
@@ -19,7 +20,7 @@ QUIET_SECONDS = 60  # a running job's log may stand still so long, or for three 
 @dataclass(frozen=True)
 class JobStatus:
     job: str
-    state: str  # finished, running, waiting or stopped
+    state: str  # finished, running, waiting, stopped or diverged
     iteration: int
     iterations: int
     per_second: float
@@ -46,6 +47,8 @@ def job_status(folder: Path, name: str = "", busy: bool = True) -> JobStatus:
     iteration, pace = latest_pace(text)
     if record and record.sha256 and (folder / WEIGHTS_FILE).exists():
         return JobStatus(name, "finished", record.iterations, record.iterations, 0, training_seconds(text))
+    if not math.isfinite(parse_losses(text).get(iteration, 0)):
+        return JobStatus(name, "diverged", iteration, iteration, 0, training_seconds(text))
     solver = parse_solver(read_text(path) if (path := folder / SOLVER_FILE).exists() else "", path)
     quiet = time.time() - (folder / LOG_FILE).stat().st_mtime if text else float("inf")
     running = busy and quiet < max(QUIET_SECONDS, 3 * solver.display / pace if pace else 0)
