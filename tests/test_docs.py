@@ -49,7 +49,7 @@ def shrunk(arguments, data):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_commands_and_the_code_run(page, finished, faces):
     shutil.copytree(finished, "runs/default")
-    shutil.copytree(finished / "model", "weights/default")
+    cli("finetune", "--out", "weights/default")  # or the copy would publish into the shared fixture
     Path("other").symlink_to(faces.parent)
     Path("photos").mkdir()
     shutil.copy(faces.parent / "drawn_30_00.png", "photos")
