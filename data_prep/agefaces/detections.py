@@ -8,7 +8,7 @@ from agefaces.framing import Eyes
 from agefaces.images import Photo, View
 
 SEARCH_SIDE = 1000  # a JPEG is decoded at no less than this on its longer side
-CACHE_FILE = "eyes-1.sqlite"  # a change to a detector takes a new number
+CACHE_FILE = "eyes-1.sqlite"  # a change that makes earlier answers wrong takes a new number
 
 
 def search_view(photo: Photo) -> View:

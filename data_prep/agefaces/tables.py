@@ -62,7 +62,7 @@ def read_table(path: Path, required: Sequence[str], aliases: Aliases | None = No
     for lines in _sheets(path) if zipfile.is_zipfile(path) else _separations(path):
         top = list(itertools.islice(lines, HEADER_WITHIN_ROWS))
         for place, (_, cells) in enumerate(top):
-            names = set(map(_column_name, cells))
+            names = set(map(column_name, cells))
             known = {name for name in (*required, *aliases) if names & {name, *aliases.get(name, ())}}
             if known >= set(required) and (best is None or len(known) > best[0]):
                 best = len(known), cells, itertools.chain(top[place + 1 :], lines)
@@ -132,12 +132,12 @@ def _sheets(path: Path) -> list[Lines]:
     return list(sheets)
 
 
-def _column_name(cell: str) -> str:
+def column_name(cell: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", cell.lower()))
 
 
 def _header(path: Path, cells: list[str], aliases: Aliases) -> list[str]:
-    header = list(map(_column_name, cells))
+    header = list(map(column_name, cells))
     for name, others in aliases.items():
         places = [] if name in header else [place for place, found in enumerate(header) if found in others]
         if len(places) > 1:

@@ -159,12 +159,3 @@ class Job:
     def _drop_snapshot(self, iteration: int) -> None:
         for suffix in (".solverstate", ".caffemodel"):
             self.snapshot(iteration, suffix).unlink(missing_ok=True)
-
-
-def resume(jobs: Iterable[Job], shapes: Shapes, engine: str) -> dict[Job, int]:
-    """Where each unfinished job goes on. One that had reached its end is accepted now."""
-    reached = {job: job.resume_point(shapes) for job in jobs}
-    for job in [job for job, iteration in reached.items() if iteration == job.iterations]:
-        job.finish(shapes, engine)
-        del reached[job]
-    return reached

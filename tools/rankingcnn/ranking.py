@@ -36,6 +36,15 @@ def ages_from_ranks(ranks: Rows, thresholds: Sequence[int], youngest: int, oldes
     return ((edges[:-1] + 1 + edges[1:]) / 2)[ranks]
 
 
+def ages_from_votes(votes: Votes, thresholds: Sequence[int], span: tuple[int, int]) -> Reals:
+    """Eq. 2: the yes votes are counted, wherever they lie.
+
+    >>> ages_from_votes(np.array([[1, 0, 1]], bool), [16, 17, 18], (16, 19)).tolist()
+    [18.0]
+    """
+    return ages_from_ranks(votes.sum(axis=1), thresholds, *span)
+
+
 def margin(scores: NDArray[np.floating]) -> Reals:
     """Eq. 2's f(x), from a logistic output or from softmax scores for no and yes.
 
@@ -46,15 +55,18 @@ def margin(scores: NDArray[np.floating]) -> Reals:
     return wide[:, 1] - wide[:, 0] if wide.shape[1] == 2 else wide[:, 0]
 
 
-def yes_probability(margins: Reals) -> Reals:
+def yes_probability(margins: NDArray[np.floating]) -> Reals:
     """The mean probability of "older" over each image's crops, from margins as (images, crops, ...).
-
-    Above one half is a yes; for one crop that is eq. 2's f(x) > 0.
 
     >>> yes_probability(np.array([[0.0, 0.0], [0.0, np.log(9)]])).round(2).tolist()
     [0.5, 0.7]
     """
-    return np.asarray(0.5 + 0.5 * np.tanh(margins / 2).mean(axis=1))
+    return np.asarray(0.5 + 0.5 * np.tanh(margins / 2, dtype=np.float64).mean(axis=1))
+
+
+def says_yes(probabilities: Reals) -> NDArray[np.bool_]:
+    """For one crop, this is eq. 2's f(x) > 0."""
+    return probabilities > 0.5
 
 
 def inconsistent(votes: Votes) -> NDArray[np.bool_]:

@@ -14,16 +14,30 @@ from rankingcnn.formats.databases import Planes
 from rankingcnn.formats.weights import Floats
 from rankingcnn.heads import class_probabilities, read_classes
 from rankingcnn.model import NET_FILE, Model, ModelCard, ranker_file
-from rankingcnn.ranking import Reals, Rows, ages_from_ranks, margin, search_ranks, yes_probability
+from rankingcnn.ranking import (
+    Reals,
+    Rows,
+    Votes,
+    ages_from_ranks,
+    ages_from_votes,
+    margin,
+    says_yes,
+    search_ranks,
+    yes_probability,
+)
 from rankingcnn.recipe import Crops
 
-FACES_FOR_ONE_NET = 128
+FACES_FOR_ONE_NET = 32  # more fall out of the processor's cache, and are slower
 
 
 @dataclass(frozen=True)
 class Estimates:
     ages: Reals
     older: Reals  # (faces, rankers): the probability of "older", or NaN where a search did not ask
+
+    @property
+    def votes(self) -> Votes:
+        return says_yes(self.older)
 
 
 def estimate_ages(
@@ -36,20 +50,21 @@ def estimate_ages(
         scores = net_scores(scorer, weights, faces, model.mean, sizes.crop_size, sizes.test_crops, advance)
         return _from_one_net(model.card, scores) if len(scores) else Estimates(np.empty(0), np.empty((0, 0)))
     parts = [np.empty((0, len(thresholds)))]
-    ranks = [np.empty(0, np.intp)]
+    ages = [np.empty(0)]
     for chunk in chunks(faces, faces_per_chunk(sizes.crop_size, sizes.test_crops)):
         scorer.hold(crop_faces(np.stack(chunk), model.mean, sizes.crop_size, sizes.test_crops))
         ballot = _Ballot(model, scorer, len(chunk))
         if search:
-            ranks.append(search_ranks(ballot.vote, len(chunk), len(thresholds)))
+            ranks = search_ranks(ballot.vote, len(chunk), len(thresholds))
+            ages.append(ages_from_ranks(ranks, thresholds, *model.card.ages))
             advance(len(chunk))
         else:
             for ranker in range(len(thresholds)):
                 ballot.vote(ranker, np.arange(len(chunk)))
                 advance(len(chunk) / len(thresholds))
-            ranks.append((ballot.older > 0.5).sum(axis=1))
+            ages.append(ages_from_votes(says_yes(ballot.older), thresholds, model.card.ages))
         parts.append(ballot.older)
-    return Estimates(ages_from_ranks(np.concatenate(ranks), thresholds, *model.card.ages), np.concatenate(parts))
+    return Estimates(np.concatenate(ages), np.concatenate(parts))
 
 
 def net_scores(
@@ -77,8 +92,12 @@ def _from_one_net(card: ModelCard, scores: Floats) -> Estimates:
     if card.head == "classes":
         ages = read_classes(class_probabilities(scores), card.class_ages, "mean")
         return Estimates(ages.clip(*card.ages).round(2), np.empty((len(ages), 0)))
-    older = yes_probability(scores.astype(np.float64))
-    return Estimates(ages_from_ranks((older > 0.5).sum(axis=1), card.thresholds, *card.ages), older)
+    return from_shared_heads(card, scores)
+
+
+def from_shared_heads(card: ModelCard, scores: Floats) -> Estimates:
+    older = yes_probability(scores)
+    return Estimates(ages_from_votes(says_yes(older), card.thresholds, card.ages), older)
 
 
 class _Ballot:
@@ -91,10 +110,10 @@ class _Ballot:
     def vote(self, ranker: int, rows: Rows) -> NDArray[np.bool_]:
         weights = self._model.verified(ranker_file(self._model.card.thresholds[ranker])).name
         margins, errors = self._margins(weights, rows, exact=False)
-        if (close := (yes_probability(margins - errors) > 0.5) != (yes_probability(margins + errors) > 0.5)).any():
+        if (close := says_yes(yes_probability(margins - errors)) != says_yes(yes_probability(margins + errors))).any():
             margins[close] = self._margins(weights, rows[close], exact=True)[0]
         self.older[rows, ranker] = yes_probability(margins)
-        return np.asarray(self.older[rows, ranker] > 0.5)
+        return says_yes(self.older[rows, ranker])
 
     def _margins(self, weights: str, rows: Rows, exact: bool) -> tuple[Reals, Reals]:
         """f(x) as (faces, crops), and how far each may be off."""

@@ -14,6 +14,19 @@ class Watcher:
         """Yield a function that takes the number of steps made since its last call."""
         yield lambda steps: None
 
+    @contextmanager
+    def following(self, description: str, total: int, count: Callable[[], int]) -> Iterator[Callable[[], None]]:
+        """For the work of other processes. Yield a function that shows how many steps `count` finds done."""
+        shown = count()
+        with self.task(description, total, shown) as advance:
+
+            def look() -> None:
+                nonlocal shown
+                before, shown = shown, count()
+                advance(shown - before)
+
+            yield look
+
     def confirm(self, question: str) -> bool:
         return False
 

@@ -1,10 +1,9 @@
 """MediaPipe's BlazeFace proposes faces, and its face mesh confirms each and places the eyes."""
 
-import itertools
 import math
 import threading
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import cv2
@@ -16,13 +15,7 @@ from agefaces.images import Pixels, shrink
 
 FINDER_SIDE, MESH_SIDE = 128, 192
 MESH_MARGIN = 1.5  # the mesh was trained on squares of this many face boxes
-ANCHORS = np.array(
-    [
-        complex(x + 0.5, y + 0.5) * stride
-        for stride, per_cell in ((8, 2), (16, 6))
-        for y, x, _ in np.ndindex(FINDER_SIDE // stride, FINDER_SIDE // stride, per_cell)
-    ]
-)
+SIDE_STEP = 64  # OpenCV sets a net up again for each new size of input, so there are few
 EYE_OUTLINES = ([33, 160, 159, 158, 133, 153, 145, 144], [362, 385, 386, 387, 263, 373, 374, 380])
 HALVINGS = 3
 SMALLEST_FACE = 0.15  # of a window, for BlazeFace to see it
@@ -65,16 +58,19 @@ def _is_new(face: Face, known: list[Face]) -> bool:
 
 
 def _proposals(pixels: Pixels, window: float) -> Iterator[Face]:
-    """From windows that overlap by half, the surest first."""
+    """Of the faces that suit a window of that size, the surest first. The net is all convolutions, so one pass
+    over the whole photo does the work of sliding the window."""
     small, reduction = shrink(pixels, round(FINDER_SIDE * max(pixels.shape[:2]) / window), enlarge=True)
-    tops, lefts = (_starts(length) for length in small.shape[:2])
+    height, width = (max(FINDER_SIDE, SIDE_STEP * math.ceil(side / SIDE_STEP)) for side in small.shape[:2])
+    corner = complex((small.shape[1] - width) // 2, (small.shape[0] - height) // 2)
+    padded = sample(small, corner, 1, max(height, width))[:height, :width]
+    boxes, logits = _run(FINDER, padded, 127.5, "regressors", "classificators")
     found: list[tuple[float, Face]] = []
-    for corner in itertools.starmap(complex, itertools.product(lefts, tops)):
-        boxes, logits = _run(FINDER, sample(small, corner, 1, FINDER_SIDE), 127.5, "regressors", "classificators")
-        for row in np.flatnonzero(logits > 0):
-            centre, size, left, right = boxes.reshape(len(ANCHORS), -1)[row].view(np.complex64)[:4].tolist()
-            centre, left, right = ((corner + ANCHORS[row] + point) * reduction for point in (centre, left, right))
-            found.append((-logits[row], Face(centre, size.real * reduction, Eyes(left, right))))
+    for row in np.flatnonzero(logits > 0):
+        centre, size, left, right = boxes.reshape(len(logits), -1)[row].view(np.complex64)[:4].tolist()
+        anchor = corner + _anchors(height, width)[row]
+        centre, left, right = ((anchor + point) * reduction for point in (centre, left, right))
+        found.append((-logits[row], Face(centre, size.real * reduction, Eyes(left, right))))
     distinct: list[Face] = []
     for _, face in sorted(found, key=lambda pair: pair[0]):
         if _is_new(face, distinct):
@@ -82,11 +78,14 @@ def _proposals(pixels: Pixels, window: float) -> Iterator[Face]:
             yield face
 
 
-def _starts(length: int) -> list[int]:
-    slack = length - FINDER_SIDE
-    if slack <= 0:
-        return [slack // 2]
-    return [round(start) for start in np.linspace(0, slack, math.ceil(2 * slack / FINDER_SIDE) + 1)]
+@cache
+def _anchors(height: int, width: int) -> np.ndarray:
+    """The point that each of BlazeFace's outputs is measured from."""
+    grids = []
+    for stride, per_cell in ((8, 2), (16, 6)):
+        y, x = np.indices((height // stride, width // stride)) + 0.5
+        grids.append(np.repeat((x + 1j * y) * stride, per_cell))
+    return np.concatenate(grids)
 
 
 def _confirm(pixels: Pixels, face: Face) -> Face | None:
@@ -105,13 +104,14 @@ def _confirm(pixels: Pixels, face: Face) -> Face | None:
     return face if face.eyes.distance >= LEAST_EYE_PIXELS else None
 
 
-def _run(model: str, square: Pixels, zero: float, *outputs: str) -> list[np.ndarray]:
+def _run(model: str, image: Pixels, zero: float, *outputs: str) -> list[np.ndarray]:
     """Both nets take RGB, scaled so that `zero` becomes 0 and 255 becomes 1."""
-    net = _net(model, threading.get_ident())
-    net.setInput(cv2.dnn.blobFromImage(square, 1 / (255 - zero), mean=(zero,) * 3, swapRB=True))
+    net = _net(model, threading.get_ident(), min(max(image.shape), 4 * FINDER_SIDE))
+    net.setInput(cv2.dnn.blobFromImage(image, 1 / (255 - zero), mean=(zero,) * 3, swapRB=True))
     return [output.ravel() for output in net.forward(outputs)]
 
 
-@lru_cache(maxsize=64)
-def _net(model: str, thread: int) -> Any:
+@lru_cache(maxsize=128)
+def _net(model: str, thread: int, side: int) -> Any:
+    """One for each thread, and for each of the usual sizes."""
     return cv2.dnn.readNetFromTFLite(np.fromfile(model_path(model), np.uint8))

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from agefaces.tables import format_table
+from agefaces.tables import column_name, format_table
 from rankingcnn.borderline import systems
 from rankingcnn.borderline.exhibits import study_exhibits
 from rankingcnn.borderline.findings import find
@@ -105,7 +104,7 @@ def _estimates(
 def _check_names(names: Sequence[str]) -> None:
     taken = {*ALIASES, *ENSEMBLES, "aws_middle"}
     for name in names:
-        if (plain := "_".join(re.findall(r"[^\W_]+", name.lower()))) in taken or not plain:
+        if (plain := column_name(name)) in taken or not plain:
             raise InputError(f"The name {name!r} is taken. Each system needs one of its own.")
         taken.add(plain)
     if not names:

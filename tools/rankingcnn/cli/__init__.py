@@ -1,5 +1,7 @@
 """The command line. Only this package prints."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Any
@@ -52,6 +54,7 @@ def main() -> None:
     A run remembers its options, and each step runs any earlier one that is missing.
     """
     show_messages()
+    atexit.register(gc.freeze)  # spares the last collections, which only free what the system is about to
     # A scheduler's TERM gets a snapshot too. INT is set as well, as a shell's `&` leaves it ignored.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)

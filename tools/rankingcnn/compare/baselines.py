@@ -15,10 +15,10 @@ from rankingcnn.compare.tuning import Outcome, mean_error
 from rankingcnn.files import cached_arrays, fingerprint
 from rankingcnn.formats.logs import read_log, training_seconds
 from rankingcnn.formats.weights import read_weights
-from rankingcnn.jobs import LOG_FILE, WEIGHTS_FILE
+from rankingcnn.jobs import LOG_FILE, WEIGHTS_FILE, Job
 from rankingcnn.model import Model, ranker_file
 from rankingcnn.nets import head_of
-from rankingcnn.ranking import ages_from_ranks, margin
+from rankingcnn.ranking import ages_from_votes, margin, says_yes
 from rankingcnn.run import Run
 from rankingcnn.stages.planning import net_folders
 from rankingcnn.stages.prepare import Prepared
@@ -50,13 +50,16 @@ class Baselines:
             return self._ranking_cnn()
         if name == "cnn_features_svm":
             job, _ = cnns.tuned(nets["multiclass_cnn"])
-            return self._kept(name, job.fingerprint, lambda: svms.multiclass(self._multiclass_features()))
+            return self._kept(name, job.fingerprint, lambda: svms.multiclass(self._multiclass_features(job)))
         if name == "ranker_features_ranking_svm":
             return self._kept(name, self._model.card.identity, lambda: svms.ranking_on_each(self._ranker_features))
-        source = "_bif_olpp" if name.startswith("bif") else "_scattering"
+
+        def engineered() -> Features:
+            return self._bif_olpp if name.startswith("bif") else self._scattering
+
         if name.endswith("ranking_svm"):
-            return self._kept(name, thresholds, lambda: svms.ranking(getattr(self, source)))
-        return self._kept(name, None, lambda: svms.multiclass(getattr(self, source)))
+            return self._kept(name, thresholds, lambda: svms.ranking(engineered()))
+        return self._kept(name, None, lambda: svms.multiclass(engineered()))
 
     def worst_training_cost(self) -> float:
         """Theorem 3's first term. A ranker's head turns its kept features into its votes on the training images."""
@@ -76,12 +79,12 @@ class Baselines:
         run, card = self._run, self._model.card
         rows = read_table(run.folder / VOTES_FILE, ["image", "status"])
         older = np.array([[row.number(f"older_than_{k}") for k in card.thresholds] for row in rows])
-        votes = older[~np.isnan(older[:, 0])] > 0.5
+        votes = says_yes(older[~np.isnan(older[:, 0])])
         error = mean_error(validation_estimates(run, self._data, self._model).ages, self._ages["val"])
         logs = [run.folder / job / LOG_FILE for jobs in net_folders(card).values() for job in jobs]
         seconds = sum(training_seconds(read_log(log)) for log in logs)
         setting = f"the recipe's, {card.training.ranker_iterations:,} iterations a ranker"
-        estimates = ages_from_ranks(votes.sum(axis=1), card.thresholds, *card.ages)
+        estimates = ages_from_votes(votes, card.thresholds, card.ages)
         return Outcome(setting, error, estimates, seconds, self._metrics["seconds"], votes)
 
     @cached_property
@@ -98,14 +101,12 @@ class Baselines:
         raw = self._features("scattering", None, lambda: self._extract(features.scattering, "the scattering transform"))
         return raw.mapped(reduction.principal_components)
 
-    def _multiclass_features(self) -> Features:
-        net = self._cnns.multiclass("mode")
-        (job, _), deploy = self._cnns.tuned(net), self._run.recipe.deploy(net.head)
+    def _multiclass_features(self, job: Job) -> Features:
+        deploy = self._run.recipe.deploy(self._cnns.multiclass("mode").head)
 
         def compute() -> Features:
-            train(
-                self._run, claim(self._run, [job]), deploy, job.title
-            )  # brings it back, if other settings had it shelved
+            # Its trial may have come from the cache while other settings had the net itself shelved.
+            train(self._run, claim(self._run, [job]), deploy, job.title)
             with self._run.engine.scorer(deploy, job.folder) as scorer:
                 hidden = features.hidden_layer(scorer, WEIGHTS_FILE, self._model.mean, self._run.recipe.crop_size)
                 return self._extract(hidden, "the multi-class CNN's features")

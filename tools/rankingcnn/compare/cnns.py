@@ -19,13 +19,13 @@ from rankingcnn.formats.weights import Floats
 from rankingcnn.heads import Head, Reading, Regression, Thresholds, class_probabilities, classes_of, read_classes
 from rankingcnn.jobs import WEIGHTS_FILE, DivergenceError, Job
 from rankingcnn.model import DEPLOY_FILE, Model
-from rankingcnn.ranking import Reals, ages_from_ranks, yes_probability
+from rankingcnn.ranking import Reals
 from rankingcnn.run import Run
 from rankingcnn.stages.planning import Clones, ranker_solver
 from rankingcnn.stages.prepare import Prepared
 from rankingcnn.stages.training import claim, train
 from rankingcnn.stages.validation import CACHE_FOLDER
-from rankingcnn.voting import net_scores
+from rankingcnn.voting import from_shared_heads, net_scores
 
 log = logging.getLogger(__name__)
 
@@ -62,12 +62,8 @@ class Cnns:
 
     def ordinal(self) -> Net:
         card = self.model.card
-
-        def read(scores: Floats) -> Reals:
-            ranks = (yes_probability(scores.astype(np.float64)) > 0.5).sum(axis=1)
-            return ages_from_ranks(ranks, card.thresholds, *card.ages)
-
-        return Net("or_cnn", Thresholds(card.thresholds), 0.25, read)  # its loss is a sum over the thresholds
+        head = Thresholds(card.thresholds)  # its loss is a sum over them, hence the low rate
+        return Net("or_cnn", head, 0.25, lambda scores: from_shared_heads(card, scores).ages)
 
     def tuned(self, net: Net) -> tuple[Job, Outcome]:
         """The job with the best learning rate, and what it gives."""

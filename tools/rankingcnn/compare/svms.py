@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 from rankingcnn.compare.features import Features
 from rankingcnn.compare.reduction import gaussian_kernel, unit_length
 from rankingcnn.compare.tuning import Outcome, climb, mean_error
-from rankingcnn.ranking import Reals, Rows, ages_from_ranks
+from rankingcnn.ranking import Reals, Rows, ages_from_votes
 
 warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.svm")  # validation judges the result
 
@@ -84,7 +84,7 @@ class Svms:
             fitted = time.perf_counter()
             test.append(machine.predict(own.test))
             training, testing = training + fitted - started, testing + time.perf_counter() - fitted
-        estimates = [ages_from_ranks(np.sum(votes, axis=0), self.thresholds, *self.span) for votes in (val, test)]
+        estimates = [ages_from_votes(np.transpose(votes), self.thresholds, self.span) for votes in (val, test)]
         return Outcome(
             "", mean_error(estimates[0], self.ages["val"]), estimates[1], training, testing, np.array(test).T
         )

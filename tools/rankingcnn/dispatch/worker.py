@@ -1,7 +1,6 @@
 """Training jobs from their folders alone, in a process that the run has started or submitted."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -9,10 +8,11 @@ from pydantic import BaseModel
 from rankingcnn.augmentation import Augmentation
 from rankingcnn.dispatch.tasks import Task
 from rankingcnn.engines import choose_engine
+from rankingcnn.engines.finishing import finish, resume
 from rankingcnn.files import read_document, read_text, write_document
 from rankingcnn.formats.prototxt import parse_net, parse_solver
 from rankingcnn.formats.weights import Shapes
-from rankingcnn.jobs import SOLVER_FILE, Job, finished_record, resume
+from rankingcnn.jobs import SOLVER_FILE, Job, finished_record
 from rankingcnn.run import Run
 from rankingcnn.solvers import NET_FILE
 
@@ -52,8 +52,5 @@ def work(gpu: str, run_folder: Path, folders: Sequence[Path]) -> None:
                 Job(run_folder, folder, order.title, net, solver, order.start, order.fingerprint, order.augment)
             )
     engine = choose_engine(order.engine, gpu, order.preferred, order.precision)
-    trained_by = f"{engine.description}, in {engine.precision}"
-    if reached := resume(jobs, order.shapes, trained_by):
-        with closing(engine.train(reached, lambda steps: None)) as ended:
-            for job in ended:
-                job.finish(order.shapes, trained_by)
+    if reached := resume(engine, jobs, order.shapes):
+        finish(engine, reached, order.shapes, lambda steps: None)

@@ -1,8 +1,10 @@
 """The engines that run Caffe's files, and the choice between them."""
 
 import ctypes
+import gc
 import logging
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 
 from rankingcnn.engines.caffe import CaffeEngine
@@ -64,6 +66,18 @@ def _open(name: str, gpu: str, precision: str) -> Engine:
         if not may_install():
             raise InputError("The torch engine is not installed. `make install` or `rankingcnn setup --torch` adds it.")
         install_torch(with_cuda=has_gpu_driver())
-    from rankingcnn.engines.torch import TorchEngine
-
+    with _without_collecting():
+        from rankingcnn.engines.torch import TorchEngine
     return TorchEngine(gpu, precision)
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Importing torch makes a million objects and no garbage, and the collector would search them again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

@@ -46,7 +46,7 @@ def cross_validate(run: Run, search: bool) -> None:
 
 def _on_slurm(run: Run, folds: Mapping[Path, dict[str, Any]], search: bool) -> None:
     """Each fold is one task from start to end, so nothing waits for the user to attach again."""
-    log.debug("Opened %s here first, since nodes may be unable to install it.", run.engine.description)
+    run.engine  # noqa: B018 - opening it installs it, which a node may be unable to do
     tasks, attached = [], active_submission(run.folder)
     for place, options in folds.items():
         options["gpu"] = gpu_on_node(run.settings)
@@ -56,8 +56,12 @@ def _on_slurm(run: Run, folds: Mapping[Path, dict[str, Any]], search: bool) -> N
         arguments = ("evaluate", "--run", str(place.resolve()), "--yes", *["--search"] * search)
         tasks.append(Task(arguments, place.resolve(), fingerprint(options, search)))
     run.save()
-    with run.watcher.task("Waiting for the folds", FOLDS) as advance:
-        run_on_slurm(run, tasks, lambda: advance(0))
+
+    def tested() -> int:
+        return sum((place / METRICS_FILE).exists() for place in folds)
+
+    with run.watcher.following("Waiting for the folds", FOLDS, tested) as watch:
+        run_on_slurm(run, tasks, watch)
 
 
 def _sum_up(folder: Path, places: list[Path]) -> None:

@@ -115,7 +115,7 @@ class Trial:
         return metrics
 
     def _measure(self, ages: Reals, estimates: Estimates) -> dict[str, Any]:
-        card, votes = self.model.card, estimates.older > 0.5
+        card, votes = self.model.card, estimates.votes
         guess = card.constant_guess
         # A search asks each ranker only about the images near its threshold.
         has_votes = card.thresholds and _voting(self.model, self.search) == "sum"

@@ -7,7 +7,7 @@ import numpy as np
 
 from rankingcnn.files import write_document
 from rankingcnn.jobs import RECORD_FILE, WEIGHTS_FILE, Job, JobRecord
-from rankingcnn.ranking import Reals, margin, yes_probability
+from rankingcnn.ranking import Reals, margin
 from rankingcnn.run import Run
 from rankingcnn.stages.planning import PROBES_FOLDER, Clones, mean_image, ranker_solver
 from rankingcnn.stages.prepare import Prepared
@@ -51,7 +51,7 @@ def _error(run: Run, data: Prepared, threshold: int, job: Job, record: JobRecord
         faces, mean = data.store.faces("val"), mean_image(run, data.store)
         with run.engine.scorer(run.recipe.deploy(), job.folder) as scorer:
             scores = net_scores(scorer, WEIGHTS_FILE, faces, mean, run.recipe.crop_size, "centre")
-        votes = yes_probability(margin(scores[:, 0])[:, None]) > 0.5
+        votes = margin(scores[:, 0]) > 0
         record.validation["cost"] = float(
             ranker_costs(votes[:, None], np.array(data.store.ages["val"]), [threshold]).mean()
         )

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
 from functools import partial
 
 from agefaces.parallel import in_parallel
@@ -11,11 +10,12 @@ from rankingcnn.dispatch.local import run_locally
 from rankingcnn.dispatch.queue import active_submission, require_idle
 from rankingcnn.dispatch.slurm import gpu_on_node, run_on_slurm
 from rankingcnn.dispatch.worker import task_for
+from rankingcnn.engines.finishing import finish, resume
 from rankingcnn.errors import InputError
 from rankingcnn.files import require_space
 from rankingcnn.formats.schema import Message
 from rankingcnn.formats.weights import Shapes, fit_weights, read_weights
-from rankingcnn.jobs import Job, JobRecord, claim_folders, finished_record, is_claimed, resume
+from rankingcnn.jobs import Job, JobRecord, claim_folders, finished_record, is_claimed
 from rankingcnn.nets import head_of
 from rankingcnn.run import Run
 from rankingcnn.status import job_status
@@ -73,8 +73,7 @@ def _check(run: Run, jobs: Sequence[Job], shapes: Shapes, head: str, title: str)
 
 
 def _train_here(run: Run, jobs: Sequence[Job], shapes: Shapes, title: str, following: tuple[int, int]) -> None:
-    trained_by = f"{run.engine.description}, in {run.engine.precision}"
-    reached = resume(jobs, shapes, trained_by)
+    reached = resume(run.engine, jobs, shapes)
     total, done, cards = sum(job.iterations for job in reached), sum(reached.values()), run.cards[: len(reached)]
     if done:
         log.info("Continuing %s from %s of %s iterations.", title, f"{done:,}", f"{total:,}")
@@ -87,21 +86,17 @@ def _train_here(run: Run, jobs: Sequence[Job], shapes: Shapes, title: str, follo
         tasks = [task_for(run, list(reached)[n :: len(cards)], shapes, card) for n, card in enumerate(cards)]
         _follow(run, list(reached), title, partial(run_locally, tasks))
     elif reached:
-        with run.watcher.task(f"Training {title}", total, done) as advance:  # noqa: SIM117
-            with closing(run.engine.train(reached, advance)) as ended:
-                for job in ended:
-                    job.finish(shapes, trained_by)
+        with run.watcher.task(f"Training {title}", total, done) as advance:
+            finish(run.engine, reached, shapes, advance)
 
 
 def _follow(run: Run, jobs: Sequence[Job], title: str, wait: Callable[[Callable[[], None]], None]) -> None:
     """Show the progress of other processes, from their logs."""
-    shown = [sum(job_status(job.folder).iteration for job in jobs)]
-    with run.watcher.task(f"Training {title}", sum(job.iterations for job in jobs), shown[0]) as advance:
 
-        def watch() -> None:
-            shown.append(sum(job_status(job.folder).iteration for job in jobs))
-            advance(shown[-1] - shown.pop(0))
+    def iterations() -> int:
+        return sum(job_status(job.folder).iteration for job in jobs)
 
+    with run.watcher.following(f"Training {title}", sum(job.iterations for job in jobs), iterations) as watch:
         wait(watch)
 
 

@@ -36,7 +36,7 @@ class CaffeEngine:
         self.description = f"Caffe {version[1] if version else '(version unknown)'} on {device}"
 
     def scorer(self, deploy: Message, folder: Path) -> AbstractContextManager[Scorer]:
-        return open_scorer(self.launcher, deploy, folder, self._device, count_cores())
+        return open_scorer(self.launcher, deploy, folder, self._device, count_cores(), self._processes(MAX_PROCESSES))
 
     def seconds_per_iteration(self, job: Job, jobs: int) -> float:
         _check_trainable(job)
