@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import rankingcnn
 from agefaces import drawn
 from rankingcnn.borderline.decision import choose_cut, decide
 from rankingcnn.borderline.portraits import choose_portraits
@@ -125,6 +126,10 @@ def test_the_saved_ensemble_answers_new_photos(study):
     pairs = [(int(row["age"]), answers[row["image"]]) for row in rows(table)]
     assert np.mean([abs(float(row["age"]) - age) for age, row in pairs]) < 4
     assert np.mean([(float(row["p_older"]) > 0.5) == (age >= 18) for age, row in pairs]) > 0.8
+    with rankingcnn.load("moved") as ensemble:
+        by_system = np.array([[15, 25], [15, 15], [2, 0]])
+        assert ensemble._bounds(np.array([22, 22, 3]), by_system) == ["or_older", None, None]
+    assert not any(row["bound"] for age, row in pairs if age < 10)
     card = read_json(Path("moved/ensemble.json"))
     loop = {"left": [0], "right": [0], "feature": [0], "threshold": [0], "value": [0]}
     Path("moved/ensemble.json").write_text(json.dumps(card | {"stack": {"offset": 0, "trees": [loop]}}))

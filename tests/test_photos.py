@@ -73,3 +73,14 @@ def test_align_overwrites_nothing_of_the_users(faces, tmp_path, monkeypatch):
         cli("align", photo, photo, "--out", "out", "--sheet", "--no-cache")
     names = {"drawn_30_00.png", "drawn_30_00.2.png", "faces.csv", "sheet.jpg"}
     assert {path.name for path in Path("out").iterdir()} == names
+
+
+def test_no_crop_takes_the_name_of_another(monkeypatch):
+    monkeypatch.setitem(DETECTORS, "mediapipe", lambda _: [Eyes(10 + 16j, 20 + 16j), Eyes(40 + 16j, 50 + 16j)])
+    Path("in").mkdir()
+    for shade, name in enumerate(("a.bmp", "a.png", "a.2.png", "a.face2.png"), 1):
+        cv2.imwrite(f"in/{name}", np.full((64, 64, 3), shade, np.uint8))
+    cli("align", "in", "--out", "out", "--no-cache")
+    table = rows(Path("out/faces.csv"))
+    assert len({row["crop"] for row in table}) == 8
+    assert all(cv2.imread(f"out/{row['crop']}").max() == cv2.imread(row["image"]).max() for row in table)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -177,3 +178,25 @@ def test_a_model_is_tested_on_other_data_and_stays_unchanged(finished, tmp_path)
     assert read_json(folder / "metrics.json")["leaks"] is None and not list(folder.rglob("*.mdb"))
     assert read_json(finished / "model/model.json") == card
     assert "results of its own" in refusal("evaluate", finished / "model", "--data", other, "--run", finished)
+
+
+def test_several_pycaffe_workers_give_the_answers_of_one(finished, faces, monkeypatch):
+    def ages(cores, *options):
+        monkeypatch.setenv("OMP_NUM_THREADS", cores)
+        return cli("predict", finished / "model", faces.parent, "--engine", "caffe", *options).stdout
+
+    assert ages("3") == ages("1") and ages("3", "--search") == ages("1", "--search")
+
+
+def test_the_error_is_also_given_without_the_test_images_that_leak(finished, faces):
+    lines = [
+        f"{faces.parent / row['image']},{row['age']},{'train' if n % 10 else 'test'},{n // 2 if n < 200 else n}"
+        for n, row in enumerate(rows(faces))
+    ]
+    Path("t.csv").write_text("\n".join(["image,age,split,subject", *lines]))
+    cli("evaluate", "--data", "t.csv", "--recipe", TINY, "-k", 2, "--base", finished / "base/weights.caffemodel")
+    trained = {row["subject"] for row in rows(Path("runs/default/data/images.csv")) if row["split"] == "train"}
+    unseen = [row for row in rows(Path("runs/default/predictions.csv")) if row["subject"] not in trained]
+    mae = np.mean([abs(float(row["ranking_cnn"]) - int(row["age"])) for row in unseen])
+    assert read_json(Path("runs/default/metrics.json"))["without_leaks"]["mae"] == pytest.approx(mae)
+    assert f"On the other 31, the MAE is {mae:.2f}" in Path("runs/default/report.html").read_text()

@@ -112,3 +112,11 @@ def test_the_base_learns_the_pretraining_datas_own_groups(faces, tmp_path):
     assert len(read_weights(run / "base/weights.caffemodel")["F9_groups"][0]) == 3
     pretrained = {row["image"].partition("/")[2] for row in rows(run / "data/pretrain/images.csv")}
     assert pretrained == {row["image"] for row in rows(run / "data/images.csv") if row["split"] == "train"}
+
+
+def test_a_comparison_does_not_outlive_its_table(run):
+    cli("compare", "--methods", "ranking_cnn")
+    (run / "predictions.csv").unlink()
+    cli("evaluate")
+    assert not (run / "comparison.json").exists() and "Table 2" not in (run / "report.html").read_text()
+    assert (run / "superseded/results-1/comparison.json").exists()

@@ -143,3 +143,13 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
 def test_help_imports_nothing_heavy():
     check = "import sys, rankingcnn.cli; print(*{'numpy', 'torch', 'cv2', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == ""
+
+
+@pytest.mark.parametrize(("cards", "is_old"), [("6.1", True), ("8.6 5.2", True), ("7.5 12.0", False), ("N/A", False)])
+def test_a_gtx_card_gets_the_torch_that_has_its_kernels(tmp_path, monkeypatch, cards, is_old):
+    script(tmp_path / "bin/nvidia-smi", f'printf "%s\\n" {cards}')
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    calls = []
+    monkeypatch.setattr(torch_setup, "install", lambda *arguments: calls.append(arguments))
+    torch_setup.install_torch(with_cuda=True)
+    assert calls[0][-1].endswith("/cu126") == is_old

@@ -2,14 +2,14 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from agefaces import drawn
-from agefaces.detections import detect, search_view
+from agefaces.detections import Detections, detect, search_view
 from agefaces.detectors import DetectorName
 from agefaces.framing import WHOLE_HEAD, Eyes, Framing, cut_face
 from agefaces.images import Photo, Pixels, UnreadableImageError, resize_face
@@ -43,6 +43,12 @@ class Aligner:
     aligned: bool = False  # the user says that every file is a crop in this framing
     knows_crops: bool = True  # if not, eyes are looked for even in a data set's crops
     detect: Callable[[Photo, DetectorName], list[Eyes]] = detect
+
+    @contextmanager
+    def remembering(self) -> Iterator["Aligner"]:
+        """This aligner, with the eyes that it finds kept in the user's cache."""
+        with closing(Detections()) as detections:
+            yield replace(self, detect=detections.detect)
 
     def faces(self, path: Path | Photo) -> list[Crop] | str:
         """Every face in the file, or the reason why there is none."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from agefaces.images import OK
 from agefaces.records import NO_AGE, DataSet, with_skipped
-from agefaces.splits import count_leaks, related_groups
+from agefaces.splits import find_leaks, related_groups
 from agefaces.survey import Survey
 
 BANDS = {"<20": 20, "20-29": 30, "30-39": 40, "40-49": 50, "50+": np.inf}  # of the paper's Table 1
@@ -57,7 +57,7 @@ def inspect(data: DataSet, seen: Survey) -> Inspection:
         ages=dict(sorted(Counter(record.age for record in records if record.age is not None).items())),
         sex_by_age=sex_by_age((record.sex, record.age or 0) for record in records),
         splits=dict(Counter(record.split for record in records if record.split)),
-        leaks=count_leaks(records, related_groups([record.subject for record in records], copies)),
+        leaks=len(find_leaks(records, related_groups([record.subject for record in records], copies))),
     )
 
 

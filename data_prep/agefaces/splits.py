@@ -52,7 +52,7 @@ def assign_splits(
     return [replace(record, split=SPLITS[split]) for record, split in zip(records, splits, strict=True)]
 
 
-def count_leaks(records: Sequence[Record], groups: Numbers) -> int:
-    """How many test images repeat a training image, or show a person from training."""
+def find_leaks(records: Sequence[Record], groups: Numbers) -> list[int]:
+    """The places, among the test images, of those that repeat a training image or show a person from training."""
     splits = np.array([record.split for record in records], "U5")
-    return int(np.isin(groups[splits == "test"], groups[splits == "train"]).sum())
+    return np.flatnonzero(np.isin(groups[splits == "test"], groups[splits == "train"])).tolist()

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from agefaces.framing import Framing
+from rankingcnn.digests import sha256
 from rankingcnn.engines import Engine
 from rankingcnn.errors import InputError
-from rankingcnn.files import sha256
 from rankingcnn.formats.weights import fit_weights, read_mean, read_weights
 from rankingcnn.heads import classes_of
 from rankingcnn.model import NET_FILE, DataFacts, ModelCard, Preprocessing

@@ -11,6 +11,7 @@ from agefaces.images import Pixels, read_image
 from agefaces.parallel import in_parallel
 from rankingcnn.errors import InputError
 from rankingcnn.predictor import Prediction
+from rankingcnn.stems import Stems
 
 MARKER_FILE = ".annotated"
 SMALLEST_SIDE = 400  # so that the words fit on a crop
@@ -30,11 +31,8 @@ def claim_folder(out: Path, sources: Sequence[Path]) -> None:
 
 def annotate(predictions: Sequence[Prediction], out: Path) -> None:
     answered = (row for row in predictions if row.age is not None)
-    taken, photos = set(), []
-    for image, rows in itertools.groupby(answered, lambda row: row.image):
-        stems = itertools.chain([stem := Path(image).stem], (f"{stem}.{n}" for n in itertools.count(2)))
-        taken.add((name := next(each for each in stems if each.lower() not in taken)).lower())
-        photos.append((Path(image), list(rows), out / f"{name}.jpg"))
+    stems, by_photo = Stems(), itertools.groupby(answered, lambda row: Path(row.image))
+    photos = [(image, list(rows), out / f"{stems.take(image.stem)}.jpg") for image, rows in by_photo]
 
     def write(photo: tuple[Path, list[Prediction], Path]) -> None:
         photo[2].write_bytes(cv2.imencode(".jpg", _drawn_on(read_image(photo[0]), photo[1]))[1].tobytes())

@@ -14,6 +14,7 @@ from agefaces.sheet import CAPACITY, SHEET_FILE, contact_sheet
 from agefaces.tables import format_table
 from rankingcnn.errors import InputError
 from rankingcnn.files import write_whole
+from rankingcnn.stems import Stems
 from rankingcnn.watcher import Watcher
 
 TABLE_FILE = "faces.csv"
@@ -50,8 +51,7 @@ def write_crops(sources: Sequence[Path], out: Path, aligner: Aligner, sheet: boo
 
 def _named(sources: Sequence[Path], out: Path) -> Iterator[tuple[Path, str]]:
     """Each photo with a name of its own for its crops. Folders are kept, since they may hold the labels."""
-    taken: Counter[str] = Counter()
-    inside = out.resolve()
+    stems, inside = Stems(), out.resolve()
     for source in sources:
         if source.resolve().is_relative_to(inside):
             raise InputError(f"{source} lies in {out}, where crops would overwrite photos. Give another --out.")
@@ -59,9 +59,7 @@ def _named(sources: Sequence[Path], out: Path) -> Iterator[tuple[Path, str]]:
         real_root = root.resolve()
         for name in names:
             if not (real_root / name).is_relative_to(inside):
-                stem = Path(name).with_suffix("").as_posix()
-                taken[stem.lower()] += 1
-                yield root / name, stem if taken[stem.lower()] == 1 else f"{stem}.{taken[stem.lower()]}"
+                yield root / name, stems.take(Path(name).with_suffix("").as_posix())
 
 
 def _claim(out: Path) -> None:

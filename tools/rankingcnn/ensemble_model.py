@@ -9,9 +9,10 @@ import numpy as np
 from pydantic import BaseModel, Field, model_validator
 
 from rankingcnn.calibration import Calibration, calibrate
+from rankingcnn.documents import read_versioned
 from rankingcnn.ensembles import Stack, fit_stack
 from rankingcnn.errors import InputError
-from rankingcnn.files import building, read_versioned, require_space, write_whole
+from rankingcnn.files import building, require_space, write_whole
 from rankingcnn.inference import age_weights
 from rankingcnn.model import CARD_FILE, Model, require_inside
 from rankingcnn.predictions import MAX_METHODS, Predictions

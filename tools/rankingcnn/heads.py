@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from rankingcnn.files import fingerprint
+from rankingcnn.digests import fingerprint
 from rankingcnn.ranking import Reals
 
 Label = int | NDArray[np.uint8]  # a record's label, or the pixels that stand for a vector of targets

@@ -1,16 +1,16 @@
 """A training job's folder: its prototxts, snapshots and result, and whether they are still current."""
 
 import logging
-import shutil
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from rankingcnn.augmentation import Augmentation
+from rankingcnn.digests import sha256
+from rankingcnn.documents import read_document, write_document
 from rankingcnn.errors import InputError, RunError
-from rankingcnn.files import read_document, sha256, unused_name, write_document, write_whole
+from rankingcnn.files import write_whole
 from rankingcnn.formats.prototxt import to_text
 from rankingcnn.formats.schema import Message
 from rankingcnn.formats.weights import Shapes, fit_weights, read_state, read_weights
@@ -22,7 +22,6 @@ SOLVER_FILE = "solver.prototxt"
 LOG_FILE = "train.log"
 WEIGHTS_FILE = "weights.caffemodel"
 RECORD_FILE = "job.json"
-SUPERSEDED = "superseded"
 
 
 class DivergenceError(RunError):
@@ -52,32 +51,6 @@ def finished_record(folder: Path) -> JobRecord | None:
 def is_claimed(folder: Path, fingerprint: str) -> bool:
     record = read_record(folder)
     return record is not None and record.fingerprint == fingerprint
-
-
-def claim_folders(run_folder: Path, wanted: Iterable[tuple[Path, str]]) -> None:
-    """Give each folder to the job with that fingerprint. Other work is shelved, and shelved work returns."""
-    shelf, shelved, restored = run_folder / SUPERSEDED, 0, 0
-    for folder, fingerprint in wanted:
-        if is_claimed(folder, fingerprint):
-            continue
-        record = read_record(folder)
-        if any(folder.glob("*.caffemodel")):
-            shelf.mkdir(exist_ok=True)
-            place = shelf / f"{folder.name}-{record.fingerprint[:16] if record else 'unknown'}"
-            folder.rename(unused_name(place) if place.exists() else place)
-            shelved += 1
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        if (earlier := shelf / f"{folder.name}-{fingerprint[:16]}").exists():
-            earlier.rename(folder)
-            restored += 1
-        else:
-            folder.mkdir()
-            write_document(folder / RECORD_FILE, JobRecord(fingerprint=fingerprint))
-    if shelved:
-        log.warning("The data, base or settings changed. %d earlier net(s) moved to %s.", shelved, shelf)
-    if restored:
-        log.info("%d net(s) that fit these settings came back from %s.", restored, shelf)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,13 +6,15 @@ from typing import Any, Final, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from agefaces import drawn
 from agefaces.alignment import Aligner
 from agefaces.detectors import DETECTORS, DetectorName
 from agefaces.framing import Framing
 from agefaces.records import MAX_AGE, NO_TERMS
 from rankingcnn.calibration import Calibration
+from rankingcnn.digests import fingerprint, sha256
+from rankingcnn.documents import read_text, read_versioned
 from rankingcnn.errors import InputError
-from rankingcnn.files import fingerprint, read_text, read_versioned, sha256
 from rankingcnn.formats.sizes import check_size
 from rankingcnn.formats.weights import read_mean
 from rankingcnn.nets import head_of, parse_deploy
@@ -53,6 +55,10 @@ class DataFacts(_Facts):
     images: dict[str, int] = {"train": 0, "val": 0}
     median_age: float | None = Field(default=None, ge=0, le=MAX_AGE)
     pretrain: "DataFacts | None" = None
+
+    @property
+    def is_drawn(self) -> bool:
+        return self.terms == drawn.TERMS
 
 
 class BaseFacts(_Facts):

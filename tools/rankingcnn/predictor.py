@@ -80,18 +80,18 @@ class Predictor:
         sources = list(_expand(photos, channels))
         with (watcher or Watcher()).task("Predicting", len(sources) * len(self._models)) as advance:
             try:
-                rows, ages = self._estimate(sources, aligned, search, detector, advance)
+                rows, estimates = self._estimate(sources, aligned, search, detector, advance)
             except BaseException as error:
                 self._scorers.clear()  # a worker that was cut off mid-request would answer the wrong question
                 self._resources.__exit__(type(error), error, error.__traceback__)
                 raise
+        ages = apply_stack(self._ensemble.stack, estimates).clip(*card.ages) if self._ensemble else estimates[:, 0]
         unknown = [None] * len(ages)
         low, high = (end.tolist() for end in card.calibration.interval(ages)) if card.calibration else (unknown,) * 2
         older = logistic.reached(ages).round(4).tolist() if logistic else unknown
-        youngest, oldest = card.ages if self._ensemble else self._models[0].card.answers
         answers = (
-            {"age": age, "age_low": a, "age_high": b, "p_older": p, "bound": _bound(age, youngest, oldest)}
-            for age, a, b, p in zip(ages.tolist(), low, high, older, strict=True)
+            {"age": age, "age_low": a, "age_high": b, "p_older": p, "bound": bound}
+            for age, a, b, p, bound in zip(ages.tolist(), low, high, older, self._bounds(ages, estimates), strict=True)
         )
         return [replace(row, **next(answers)) if row.status == OK else row for row in rows]
 
@@ -113,7 +113,7 @@ class Predictor:
         detector: DetectorName | None,
         advance: Callable[[float], None],
     ) -> tuple[list[Prediction], Reals]:
-        """An ensemble's systems all judge the faces that the first one's detector finds, once."""
+        """The estimates are (faces, models). All judge the faces that the first one's detector finds, once."""
         first, found = self._models[0].aligner(aligned, detector), dict[object, list[Eyes]]()
 
         def detect_once(photo: Photo, name: DetectorName) -> list[Eyes]:
@@ -128,17 +128,22 @@ class Predictor:
             rows: list[Prediction] = []
             faces = _faces(sources, replace(model.aligner(aligned, first.detector), detect=detect_once), rows)
             results.append((rows, estimate_ages(model, self._scorers[model], faces, search, advance).ages))
-        if not self._ensemble:
-            return results[0]
         if any(rows != results[0][0] for rows, _ in results):
             raise InputError("Some of the ensemble's systems take only face crops. Give crops, with --aligned.")
-        estimates = np.stack([ages for _, ages in results], axis=1)
-        return results[0][0], apply_stack(self._ensemble.stack, estimates).clip(*self._ensemble.ages)
+        return results[0][0], np.stack([ages for _, ages in results], axis=1)
 
-
-def _bound(age: float, youngest: float, oldest: float) -> str | None:
-    """Nobody is younger than 0. A mean of classes only comes near its ends, hence the half year."""
-    return "or_younger" if youngest > 0 and age < youngest + 0.5 else "or_older" if age > oldest - 0.5 else None
+    def _bounds(self, ages: Reals, estimates: Reals) -> list[str | None]:
+        """A mean of classes only comes near its ends, hence the half year. An ensemble hardly ever does, so its
+        answer is also a bound where that of a system is, whose ages reach as far."""
+        youngest, oldest = self._card.ages
+        at_youngest, at_oldest = ages < youngest + 0.5, ages > oldest - 0.5
+        for model, own in zip(self._models, estimates.T, strict=True):
+            at_youngest |= (model.card.ages[0] <= youngest) & (own < model.card.answers[0] + 0.5)
+            at_oldest |= (model.card.ages[1] >= oldest) & (own > model.card.answers[1] - 0.5)
+        # Nobody is younger than 0, but few rankers answer with the middle of their lowest ages.
+        lowest = youngest if self._ensemble else self._models[0].card.answers[0]
+        ends = zip((at_youngest & (lowest > 0)).tolist(), at_oldest.tolist(), strict=True)
+        return ["or_younger" if young else "or_older" if old else None for young, old in ends]
 
 
 def _faces(sources: Sequence[Source], aligner: Aligner, rows: list[Prediction]) -> Iterator[Planes]:

@@ -7,8 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from rankingcnn.digests import sha256
+from rankingcnn.documents import write_document
 from rankingcnn.errors import InputError
-from rankingcnn.files import building, require_space, sha256, unused_name, write_document, write_whole
+from rankingcnn.files import building, require_space, unused_name, write_whole
 from rankingcnn.formats.prototxt import to_text
 from rankingcnn.formats.schema import Message
 from rankingcnn.formats.weights import Floats, mean_bytes

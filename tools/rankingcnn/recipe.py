@@ -1,6 +1,5 @@
 """Recipes: a TOML file that pairs a net with two solvers and an image size."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,8 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from agefaces.detectors import DetectorName
 from agefaces.records import MAX_AGE
 from rankingcnn.augmentation import Augmentation
+from rankingcnn.documents import read_text, read_toml, validating
 from rankingcnn.errors import InputError
-from rankingcnn.files import read_text, validating
 from rankingcnn.formats.prototxt import parse_solver
 from rankingcnn.formats.schema import Message
 from rankingcnn.heads import Head
@@ -107,10 +106,7 @@ def load_recipe(name_or_path: str) -> Recipe:
 
 def _fields(path: Path, depth: int) -> dict[str, Any]:
     """The file's keys over those of the recipe that it extends, with its files as whole paths."""
-    try:
-        fields = tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not a recipe in TOML: {error}.") from None
+    fields = read_toml(path, "a recipe")
 
     def find(name: str) -> Path:
         # A recipe that was copied elsewhere still finds the built-in files that it names.

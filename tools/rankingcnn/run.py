@@ -1,4 +1,4 @@
-"""A run folder: its lock, and the settings that it remembers from one step to the next."""
+"""An open run: the settings and the recipe that it remembers from one step to the next."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -7,67 +7,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Final, Literal
+from typing import Final, Literal
 
-import filelock
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel
 
 from agefaces.detectors import DetectorName
 from rankingcnn.dispatch.queue import active_submission
+from rankingcnn.documents import read_versioned, validating, write_document
 from rankingcnn.engines import Engine, choose_engine
-from rankingcnn.errors import InputError, RunError
-from rankingcnn.files import read_versioned, validating, write_document
+from rankingcnn.locks import RUN_FILE, locked
 from rankingcnn.recipe import Recipe, load_recipe, locate_recipe
+from rankingcnn.settings import Settings
 from rankingcnn.watcher import Watcher
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION: Final = 2
-RUN_FILE, STUDY_FILE = "run.json", "study.json"
-LOCK_FILE = ".lock"
-OWN_NAMES = (
-    *("data", "drawn", "backbone", "base", "rankers", "probes", "baselines", "cache", "crossval", "systems", "slurm"),
-    *("predictions.csv", "votes.csv", "metrics.json", "comparison.json", "report.html", "exhibits", "faces.csv"),
-)
-
-SlurmWord = Annotated[str, Field(pattern=r"^[\w.,:=@/+-]+$")]  # it goes into a batch script
-
-
-class Placement(BaseModel):
-    """Where nets train. Nothing here makes a finished net stale."""
-
-    engine: str = "auto"
-    gpu: str = Field(default="auto", min_length=1)
-    cluster: Literal["slurm"] | None = None
-    partition: SlurmWord | None = None
-    minutes: int = 24 * 60
-    gres: SlurmWord | None = None
-    sbatch: list[SlurmWord] = []
-
-
-class Settings(Placement):
-    """What the user has said so far. None stands for the default."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    data: Path | None = None
-    pretrain_data: Path | None = None
-    recipe: str | None = None
-    ages: tuple[int, int] | None = None
-    split: Literal["subject", "random"] | None = None
-    fold: int | None = None
-    seed: int = 0
-    aligned: bool = False
-    detector: DetectorName | None = None
-    self_contained: bool = False
-    base: Path | None = None
-    base_iterations: int | None = None
-    rankers: int | None = None
-    ranker_iterations: int | None = None
-    guided: bool = False
-    baseline_iterations: int | None = None
-    out: Path | None = None
-    precision: str | None = None
 
 
 class RunFile(BaseModel):
@@ -121,33 +76,6 @@ class Run:
 
 def read_run(folder: Path) -> RunFile:
     return read_versioned(folder / RUN_FILE, RunFile, FORMAT_VERSION)
-
-
-@contextmanager
-def locked(folder: Path, own_file: str) -> Iterator[None]:
-    """Have a run's or a study's folder to ourselves. `own_file` is what marks it as one."""
-    marks = [name for name in (RUN_FILE, STUDY_FILE, LOCK_FILE) if (folder / name).exists()]
-    is_ours = own_file in marks or marks == [LOCK_FILE]
-    if folder.is_file() or (not is_ours and (marks or any((folder / name).exists() for name in OWN_NAMES))):
-        raise InputError(f"{folder} is not a run of this kind, which would overwrite what is in it. Name another.")
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / LOCK_FILE)
-    try:
-        lock.acquire(timeout=0.5)  # `status` holds it for an instant
-    except filelock.Timeout:
-        raise RunError(f"Another command is working on {folder}. Wait for it, or name another run.") from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def is_locked(folder: Path) -> bool:
-    try:
-        with filelock.FileLock(folder / LOCK_FILE, timeout=0):
-            return False
-    except OSError:  # held, or not ours to take: then the logs will tell
-        return True
 
 
 @contextmanager

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rankingcnn.dispatch.queue import active_submission
+from rankingcnn.documents import read_text
 from rankingcnn.errors import InputError
-from rankingcnn.files import read_text
 from rankingcnn.formats.logs import latest_pace, parse_losses, read_log, training_seconds
 from rankingcnn.formats.prototxt import parse_solver
-from rankingcnn.jobs import LOG_FILE, RECORD_FILE, SOLVER_FILE, SUPERSEDED, WEIGHTS_FILE, read_record
-from rankingcnn.run import RUN_FILE, STUDY_FILE, is_locked
+from rankingcnn.jobs import LOG_FILE, RECORD_FILE, SOLVER_FILE, WEIGHTS_FILE, read_record
+from rankingcnn.locks import RUN_FILE, STUDY_FILE, is_locked
+from rankingcnn.shelf import SUPERSEDED
 
 QUIET_SECONDS = 60  # a running job's log may stand still so long, or for three of its usual gaps
 

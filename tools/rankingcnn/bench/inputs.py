@@ -11,8 +11,9 @@ import torch
 from agefaces import drawn
 from agefaces.images import read_image, resize_face
 from rankingcnn.crops import crop_faces
+from rankingcnn.digests import sha256
+from rankingcnn.documents import write_document
 from rankingcnn.engines.torch.net import Net
-from rankingcnn.files import sha256, write_document
 from rankingcnn.formats.prototxt import to_text
 from rankingcnn.formats.schema import TEST, Message, NetParameter
 from rankingcnn.formats.weights import Weights, write_mean, write_weights

@@ -18,8 +18,9 @@ from rankingcnn.bench import best, predicting, preparing, training
 from rankingcnn.bench.inputs import RECIPE, paper_net
 from rankingcnn.bench.results import Results
 from rankingcnn.bench.timing import Bench
+from rankingcnn.documents import read_document, write_document
 from rankingcnn.engines.torch.device import Device, open_device
-from rankingcnn.files import read_document, require_space, write_document
+from rankingcnn.files import require_space
 from rankingcnn.recipe import load_recipe
 
 log = logging.getLogger(__name__)

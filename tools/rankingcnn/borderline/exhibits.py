@@ -8,7 +8,8 @@ from rankingcnn.borderline.findings import group_names
 from rankingcnn.borderline.portraits import Census, Portraits
 from rankingcnn.model import ModelCard
 from rankingcnn.report import Exhibits
-from rankingcnn.report.tables import Table, number, score_tables, span
+from rankingcnn.report.scores import score_tables
+from rankingcnn.report.tables import Table, number, span
 from rankingcnn.stages.pretrain import GIVEN
 
 # MAE, the accuracy in each group, and their mean, on the paper's own 12,792 photos.

@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Final
@@ -14,7 +13,6 @@ from pydantic import BaseModel
 from agefaces import drawn
 from agefaces.alignment import SEVERAL_FACES, Aligner, framing_of
 from agefaces.balancing import over_the_count, pool, surplus_copies
-from agefaces.detections import Detections
 from agefaces.framing import Framing
 from agefaces.images import Pixels
 from agefaces.parallel import in_parallel
@@ -61,8 +59,7 @@ class Portraits:
         return Predictions.of_rows(list(map(_row, self.of(*splits))))
 
     def faces(self, records: Sequence[Record]) -> Iterator[Pixels]:
-        with closing(Detections()) as detections:
-            aligner = Aligner(SIDE, self.framing, DETECTOR, self.aligned, detect=detections.detect)
+        with Aligner(SIDE, self.framing, DETECTOR, self.aligned).remembering() as aligner:
             for record, crops in zip(records, in_parallel(aligner.faces, (each.path for each in records)), strict=True):
                 if isinstance(crops, str):
                     raise RunError(f"{record.path} changed during the study: {crops}.")
@@ -118,8 +115,8 @@ def _sources(folder: Path, wishes: StudySettings) -> dict[str, DataSet]:
 
 def _without_one_face(records: Sequence[Record], aligner: Aligner, watcher: Watcher) -> list[str]:
     reasons = []
-    with closing(Detections()) as detections, watcher.task("Finding the faces", len(records)) as advance:
-        for crops in in_parallel(replace(aligner, detect=detections.detect).faces, (each.path for each in records)):
+    with aligner.remembering() as remembering, watcher.task("Finding the faces", len(records)) as advance:
+        for crops in in_parallel(remembering.faces, (each.path for each in records)):
             reasons.append(crops if isinstance(crops, str) else SEVERAL_FACES * (len(crops) > 1))
             advance(1)
     return reasons

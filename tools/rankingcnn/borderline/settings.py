@@ -1,16 +1,15 @@
 """What a study remembers, and the line-up of systems that it trains."""
 
-import tomllib
 from pathlib import Path
 from typing import Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from agefaces.balancing import PAPER_PER_AGE
+from rankingcnn.documents import read_toml, validating
 from rankingcnn.errors import InputError
-from rankingcnn.files import read_text, validating
 from rankingcnn.recipe import BUILT_IN
-from rankingcnn.run import Placement
+from rankingcnn.settings import Placement
 
 FORMAT_VERSION: Final = 1
 LINE_UPS = BUILT_IN / "borderline"
@@ -59,11 +58,8 @@ def load_line_up(name: str) -> dict[str, System]:
     if not path.is_file():
         names = ", ".join(sorted(each.stem for each in LINE_UPS.glob("*.toml")))
         raise InputError(f"There is no line-up {name!r}. Give a .toml file, or one of {names}.")
-    try:
-        with validating(path):
-            systems = LineUp.model_validate(tomllib.loads(read_text(path))).systems
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not a line-up in TOML: {error}.") from None
+    with validating(path):
+        systems = LineUp.model_validate(read_toml(path, "a line-up")).systems
     for place, (title, system) in enumerate(systems.items()):
         if not title.isidentifier() or system.base not in (None, *list(systems)[:place]):
             raise InputError(f"{path}: {title!r} needs a name of letters, digits and _, and its base must come first.")

@@ -16,18 +16,20 @@ from rankingcnn.borderline.findings import find
 from rankingcnn.borderline.portraits import Portraits, choose_portraits
 from rankingcnn.borderline.settings import FORMAT_VERSION, StudySettings, load_line_up
 from rankingcnn.calibration import objection
+from rankingcnn.documents import read_versioned, validating, write_document
 from rankingcnn.ensemble_model import ENSEMBLE_FILE, save_ensemble
 from rankingcnn.ensembles import ENSEMBLES, cross_validate
 from rankingcnn.errors import InputError
-from rankingcnn.files import read_versioned, validating, write_document, write_whole
+from rankingcnn.files import write_whole
+from rankingcnn.locks import STUDY_FILE, locked
 from rankingcnn.model import Model
 from rankingcnn.predictions import ALIASES, Predictions
 from rankingcnn.publishing import check_destination
 from rankingcnn.ranking import Reals
 from rankingcnn.recipe import load_recipe
 from rankingcnn.report import EXPORT_FOLDER, render
-from rankingcnn.run import STUDY_FILE, locked
 from rankingcnn.services import open_service
+from rankingcnn.shelf import shelve
 from rankingcnn.stages import results
 from rankingcnn.watcher import Watcher
 
@@ -130,7 +132,7 @@ def _write(
     text = json.dumps(findings, indent=2) + "\n"
     if (earlier := folder / results.METRICS_FILE).exists() and earlier.read_bytes() != text.encode():
         own = (results.PREDICTIONS_FILE, results.REPORT_FILE, results.METRICS_FILE, EXPORT_FOLDER)
-        results.shelve(folder, VALIDATION_FILE, PROBABILITIES_FILE, *own)
+        shelve(folder, VALIDATION_FILE, PROBABILITIES_FILE, *own)
     validation.write(folder / VALIDATION_FILE)
     test.write(folder / results.PREDICTIONS_FILE)
     header = ["image", *(f"p_under_{findings['borderline']}_{name}" for name in probabilities)]

@@ -19,9 +19,10 @@ from rankingcnn.model import NET_FILE, Model
 from rankingcnn.predictions import Predictions, read_predictions
 from rankingcnn.predictor import Predictor
 from rankingcnn.ranking import Reals
-from rankingcnn.run import Placement, open_run
+from rankingcnn.run import open_run
 from rankingcnn.services import ask
 from rankingcnn.services.interface import Service
+from rankingcnn.settings import Placement
 from rankingcnn.stages.evaluate import METHOD, evaluated
 from rankingcnn.stages.results import PREDICTIONS_FILE
 from rankingcnn.stages.validation import validation_estimates

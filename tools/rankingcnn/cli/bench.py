@@ -20,8 +20,8 @@ PARTS = ("training", "predicting", "lmdb", "aligning", "best")
 def bench_command(only: tuple[str, ...], gpu: str, photos: Path | None, scale: float, out: Path, show: bool) -> None:
     """Time our commands beside Caffe, PyTorch, OpenVINO and ONNX Runtime."""
     from rankingcnn.bench.results import Results, to_markdown
+    from rankingcnn.documents import read_document
     from rankingcnn.engines import has_torch
-    from rankingcnn.files import read_document
 
     if show:
         results = read_document(out, Results)

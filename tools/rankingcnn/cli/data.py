@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from contextlib import closing
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -86,7 +86,6 @@ def align_command(
 ) -> None:
     """Find the faces in photos, and write a crop of each."""
     from agefaces.alignment import Aligner
-    from agefaces.detections import Detections
     from agefaces.framing import WHOLE_HEAD
     from agefaces.images import OK
     from rankingcnn.cropping import TABLE_FILE, write_crops
@@ -99,10 +98,9 @@ def align_command(
     if recipe:
         chosen = load_recipe(recipe)
         aligner = replace(aligner, size=chosen.image_size, detector=chosen.detector)
-    with closing(Detections()) as detections:
-        detect = detections.detect if cache else aligner.detect
-        aligner = replace(aligner, detector=detector or aligner.detector, knows_crops=False, detect=detect)
-        statuses = write_crops(photos, out, aligner, sheet, Terminal())
+    aligner = replace(aligner, detector=detector or aligner.detector, knows_crops=False)
+    with aligner.remembering() if cache else nullcontext(aligner) as ready:
+        statuses = write_crops(photos, out, ready, sheet, Terminal())
     faces = statuses.pop(OK, 0)
     failures = "".join(f"; {count:,} photo(s): {reason}" for reason, count in statuses.items())
     if not faces:

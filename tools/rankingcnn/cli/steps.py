@@ -86,7 +86,7 @@ def evaluate_command(model: Path | None, search: bool, **options: Any) -> None:
     if model is None:
         _evaluate(search, **options)
         return
-    from rankingcnn.run import Settings
+    from rankingcnn.settings import Settings
     from rankingcnn.stages.transfer import evaluate_elsewhere
 
     typed = shared.given(options)

@@ -19,7 +19,7 @@ from rankingcnn.cli.terminal import show
 def compare_command(methods: str, **options: Any) -> None:
     """Run the paper's baselines on the run's split, and add them to its predictions and report."""
     from rankingcnn.compare.study import compare
-    from rankingcnn.report.tables import score_tables
+    from rankingcnn.report.scores import score_tables
     from rankingcnn.scoring import score
 
     with opened(**options) as run:
@@ -33,7 +33,7 @@ def compare_command(methods: str, **options: Any) -> None:
 def score_command(table: Path, balance_ages: bool, as_json: bool) -> None:
     """Give the metrics of a predictions table: a column `age`, and one for each method."""
     from rankingcnn.predictions import read_predictions
-    from rankingcnn.report.tables import score_tables
+    from rankingcnn.report.scores import score_tables
     from rankingcnn.scoring import score
 
     scores = score(read_predictions(table), balance_ages)

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from agefaces.tables import read_table
+from rankingcnn.array_cache import cached_arrays
 from rankingcnn.compare import features, reduction
 from rankingcnn.compare.cnns import Cnns
 from rankingcnn.compare.features import SPLITS, Features
 from rankingcnn.compare.svms import Svms
 from rankingcnn.compare.tuning import Outcome, mean_error
-from rankingcnn.files import cached_arrays, fingerprint
+from rankingcnn.digests import fingerprint
 from rankingcnn.formats.logs import read_log, training_seconds
 from rankingcnn.formats.weights import read_weights
 from rankingcnn.jobs import LOG_FILE, WEIGHTS_FILE, Job
@@ -24,7 +25,7 @@ from rankingcnn.stages.planning import net_folders
 from rankingcnn.stages.prepare import Prepared
 from rankingcnn.stages.results import VOTES_FILE
 from rankingcnn.stages.training import claim, train
-from rankingcnn.stages.validation import CACHE_FOLDER, validation_estimates
+from rankingcnn.stages.validation import validation_estimates
 from rankingcnn.theory import ranker_costs, ranks_of
 
 
@@ -135,6 +136,4 @@ class Baselines:
         return Outcome(**self._cached(name, source, lambda: vars(compute())))
 
     def _cached(self, name: str, source: object, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        return cached_arrays(
-            self._run.folder / CACHE_FOLDER / f"{name}.npz", fingerprint(self._images, source), compute
-        )
+        return cached_arrays(self._run.folder, name, fingerprint(self._images, source), compute)

@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from rankingcnn.array_cache import cached_arrays
 from rankingcnn.compare.tuning import Outcome, climb, mean_error
+from rankingcnn.digests import fingerprint
 from rankingcnn.errors import RunError
-from rankingcnn.files import cached_arrays, fingerprint, write_whole
+from rankingcnn.files import write_whole
 from rankingcnn.formats.logs import read_log, training_seconds
 from rankingcnn.formats.prototxt import to_text
 from rankingcnn.formats.weights import Floats
@@ -24,7 +26,6 @@ from rankingcnn.run import Run
 from rankingcnn.stages.planning import Clones, ranker_solver
 from rankingcnn.stages.prepare import Prepared
 from rankingcnn.stages.training import claim, train
-from rankingcnn.stages.validation import CACHE_FOLDER
 from rankingcnn.voting import from_shared_heads, net_scores
 
 log = logging.getLogger(__name__)
@@ -110,4 +111,4 @@ class Cnns:
             return {"val": val, "test": test, "seconds": time.perf_counter() - started}
 
         key = fingerprint(job.fingerprint, store.test_pixels, run.recipe.test_crops)
-        return cached_arrays(run.folder / CACHE_FOLDER / f"{job.folder.name}.npz", key, compute)
+        return cached_arrays(run.folder, job.folder.name, key, compute)

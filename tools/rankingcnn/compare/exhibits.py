@@ -10,7 +10,8 @@ from rankingcnn.predictions import Predictions
 from rankingcnn.report import Exhibits
 from rankingcnn.report.charts import Chart, line_chart
 from rankingcnn.report.reference import PAPER_CS
-from rankingcnn.report.tables import Table, number, p_table, score_tables, span
+from rankingcnn.report.scores import p_table, score_tables
+from rankingcnn.report.tables import Table, number, span
 from rankingcnn.scoring import score
 from rankingcnn.watcher import spell_duration
 

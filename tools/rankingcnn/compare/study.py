@@ -10,8 +10,8 @@ from agefaces.images import OK
 from agefaces.inspection import sex_by_age
 from rankingcnn.compare.baselines import Baselines
 from rankingcnn.compare.comparison import METHODS, Comparison, Findings
+from rankingcnn.documents import read_document, write_document
 from rankingcnn.errors import InputError
-from rankingcnn.files import read_document, write_document
 from rankingcnn.formats.logs import read_log, training_seconds
 from rankingcnn.formats.weights import read_weights
 from rankingcnn.jobs import LOG_FILE

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from rankingcnn.documents import read_document
 from rankingcnn.errors import InputError, RunError
-from rankingcnn.files import read_document
 
 SLURM_FOLDER = "slurm"
 SUBMISSION_FILE = f"{SLURM_FOLDER}/submission.json"

@@ -10,10 +10,11 @@ from typing import Any
 
 from rankingcnn.dispatch.queue import SLURM_FOLDER, SUBMISSION_FILE, Submission, active_submission, require_idle
 from rankingcnn.dispatch.tasks import Task, interrupt
+from rankingcnn.documents import write_document
 from rankingcnn.errors import RunError
 from rankingcnn.extras import require
-from rankingcnn.files import write_document
-from rankingcnn.run import Run, Settings
+from rankingcnn.run import Run
+from rankingcnn.settings import Settings
 
 log = logging.getLogger(__name__)
 

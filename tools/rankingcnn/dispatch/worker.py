@@ -7,9 +7,9 @@ from pydantic import BaseModel
 
 from rankingcnn.augmentation import Augmentation
 from rankingcnn.dispatch.tasks import Task
+from rankingcnn.documents import read_document, read_text, write_document
 from rankingcnn.engines import choose_engine
 from rankingcnn.engines.finishing import finish, resume
-from rankingcnn.files import read_document, read_text, write_document
 from rankingcnn.formats.prototxt import parse_net, parse_solver
 from rankingcnn.formats.weights import Shapes
 from rankingcnn.jobs import SOLVER_FILE, Job, finished_record

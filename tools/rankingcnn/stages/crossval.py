@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from agefaces.splits import FOLDS
+from rankingcnn.digests import fingerprint
 from rankingcnn.dispatch.queue import active_submission
 from rankingcnn.dispatch.slurm import gpu_on_node, run_on_slurm
 from rankingcnn.dispatch.tasks import Task
-from rankingcnn.files import fingerprint, write_json
+from rankingcnn.documents import write_json
 from rankingcnn.predictions import joined, read_predictions
 from rankingcnn.run import Run, open_run
 from rankingcnn.stages.evaluate import METHOD, evaluated

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,18 @@ from typing import Any
 import numpy as np
 
 from agefaces.tables import format_table
+from rankingcnn.documents import write_json
 from rankingcnn.engines import Engine
-from rankingcnn.files import write_json, write_whole
+from rankingcnn.files import write_whole
 from rankingcnn.metrics import errors_by_age, interval_coverage, ranker_accuracies, summarise_errors
 from rankingcnn.model import Model
 from rankingcnn.predictions import Predictions
 from rankingcnn.publishing import update_card
 from rankingcnn.ranking import Reals, inconsistent
+from rankingcnn.report import EXPORT_FOLDER
 from rankingcnn.run import Run
 from rankingcnn.scoring import score
+from rankingcnn.shelf import shelve
 from rankingcnn.stages import results
 from rankingcnn.stages.finetune import finetune
 from rankingcnn.stages.prepare import Prepared, prepare
@@ -55,10 +59,16 @@ def _voting(model: Model, search: bool) -> str:
 
 
 def _judge(run: Run, data: Prepared, model: Model, search: bool) -> dict[str, Any]:
-    metrics = Trial(model, run.engine, search, run.watcher).judge(data.store, data.summary.main, run.folder)
+    trial = Trial(model, run.engine, search, run.watcher)
+    metrics = trial.judge(data.store, data.summary.main, run.folder, data.summary.leaking)
     model.card.accuracy = {key: metrics[key] for key in IN_THE_CARD}
     update_card(model.folder, model.card)
     return metrics
+
+
+def _without(rows: Sequence[int], table: Predictions) -> dict[str, Any]:
+    kept = np.setdiff1d(np.flatnonzero(~np.isnan(table.methods[METHOD])), rows)
+    return summarise_errors(table.methods[METHOD][kept], table.ages[kept])
 
 
 @dataclass(frozen=True)
@@ -68,7 +78,7 @@ class Trial:
     search: bool
     watcher: Watcher
 
-    def judge(self, store: Store, data: StoreSummary, folder: Path) -> dict[str, Any]:
+    def judge(self, store: Store, data: StoreSummary, folder: Path, leaking: Sequence[int] = ()) -> dict[str, Any]:
         """Predict the store's test images, and write the results into `folder`."""
         model, rows, started = self.model, store.test_rows, time.perf_counter()
         with (
@@ -89,6 +99,7 @@ class Trial:
             },
             "missing": len(rows) - len(estimates.ages),
             "leaks": data.leaks if data.images["train"] else None,  # a model holds no trace of its images
+            "without_leaks": _without(leaking, table) if leaking else None,
             "data": data.model_dump(exclude={"leaks", "digest", "median_age"}),
             "test_set": store.test_set,
             "test_pixels": store.test_pixels,
@@ -98,7 +109,7 @@ class Trial:
         if saved := results.saved_predictions(folder, store):
             table = table.adding({**saved.methods, **table.methods})  # `compare` or the user has added columns
         else:
-            results.shelve(folder, results.PREDICTIONS_FILE)
+            shelve(folder, results.PREDICTIONS_FILE, results.COMPARISON_FILE, EXPORT_FOLDER)
         table.write(folder / results.PREDICTIONS_FILE)
         header = ["image", "status", *(f"older_than_{k}" for k in model.card.thresholds)]
         votes = zip(rows, store.by_test_row(estimates.older).tolist(), strict=True)

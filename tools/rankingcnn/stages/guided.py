@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rankingcnn.files import write_document
+from rankingcnn.documents import write_document
 from rankingcnn.jobs import RECORD_FILE, WEIGHTS_FILE, Job, JobRecord
 from rankingcnn.ranking import Reals, margin
 from rankingcnn.run import Run

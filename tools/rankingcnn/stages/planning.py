@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from rankingcnn.digests import fingerprint
 from rankingcnn.errors import InputError
-from rankingcnn.files import fingerprint, require_space
+from rankingcnn.files import require_space
 from rankingcnn.formats.databases import stored_bytes
 from rankingcnn.formats.schema import Message
 from rankingcnn.formats.weights import Floats, read_mean

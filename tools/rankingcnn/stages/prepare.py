@@ -14,9 +14,11 @@ from agefaces.detectors import DetectorName
 from agefaces.framing import Framing
 from agefaces.readers import read_data_set
 from agefaces.records import NO_TERMS, DataSet
+from rankingcnn.digests import fingerprint
 from rankingcnn.dispatch.queue import require_idle
+from rankingcnn.documents import read_document, write_document
 from rankingcnn.errors import InputError
-from rankingcnn.files import building, fingerprint, read_document, write_document
+from rankingcnn.files import building
 from rankingcnn.recipe import PAPER_AGES
 from rankingcnn.run import Run
 from rankingcnn.stages.selection import select, select_for_pretraining
@@ -37,6 +39,7 @@ class Summary(BaseModel):
     detector: DetectorName
     main: StoreSummary
     pretrain: StoreSummary | None
+    leaking: list[int] = []  # which test rows make up main.leaks; runs from before 0.3.0 do not say
     databases: dict[str, int]  # bytes of these, the index and the mean, to notice a file that was lost or cut short
 
 
@@ -81,9 +84,9 @@ def _build(run: Run, folder: Path, data: DataSet, extra: DataSet | None, setting
     pretrain = None
     if extra and wishes.pretrain_data:
         same_ids = (extra.layout, extra.terms) == (data.layout, data.terms) or extra.terms == data.terms != NO_TERMS
-        chosen = select_for_pretraining(extra, chosen, same_ids, wishes.seed, watcher)
+        others = select_for_pretraining(extra, chosen, same_ids, wishes.seed, watcher)
         name = wishes.pretrain_data.name
-        pretrain = store_selection(folder / PRETRAIN_FOLDER, name, extra, chosen, aligner, ["train", "val"], watcher)
+        pretrain = store_selection(folder / PRETRAIN_FOLDER, name, extra, others, aligner, ["train", "val"], watcher)
     summary = Summary(
         settings=settings,
         files=files,
@@ -92,6 +95,7 @@ def _build(run: Run, folder: Path, data: DataSet, extra: DataSet | None, setting
         detector=run.detector,
         main=main,
         pretrain=pretrain,
+        leaking=list(chosen.leaks),
         databases={path.relative_to(folder).as_posix(): path.stat().st_size for path in folder.rglob("*.*")},
     )
     write_document(folder / SUMMARY_FILE, summary)

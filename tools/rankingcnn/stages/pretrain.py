@@ -7,14 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from rankingcnn.backbones import convert_backbone, fetch_backbone
+from rankingcnn.digests import fingerprint, sha256
 from rankingcnn.dispatch.queue import require_idle
+from rankingcnn.documents import write_document
 from rankingcnn.errors import InputError, RunError
-from rankingcnn.files import fingerprint, sha256, write_document
 from rankingcnn.formats.weights import Shapes, Weights, fit_weights, read_weights, write_weights
-from rankingcnn.jobs import RECORD_FILE, WEIGHTS_FILE, JobRecord, claim_folders, finished_record
+from rankingcnn.jobs import RECORD_FILE, WEIGHTS_FILE, JobRecord, finished_record
 from rankingcnn.metrics import chance_test
 from rankingcnn.nets import head_of
 from rankingcnn.run import Run
+from rankingcnn.shelf import claim_folders
 from rankingcnn.stages.planning import BACKBONE_FOLDER, BASE_FOLDER, BasePlan, mean_image, ranker_solver
 from rankingcnn.stages.prepare import Prepared
 from rankingcnn.stages.training import claim, parameter_shapes, train

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from rankingcnn.compare.comparison import Comparison
-from rankingcnn.files import read_document, write_whole
+from rankingcnn.documents import read_document
+from rankingcnn.files import write_whole
 from rankingcnn.formats.logs import parse_losses, read_log
 from rankingcnn.jobs import LOG_FILE
 from rankingcnn.model import ModelCard

@@ -1,19 +1,15 @@
 """The files that `evaluate` and `compare` leave in a run. They never stand beside a model that they do not describe."""
 
 import json
-import logging
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rankingcnn.errors import InputError
-from rankingcnn.files import unused_name
-from rankingcnn.jobs import SUPERSEDED
 from rankingcnn.predictions import Predictions, read_predictions
 from rankingcnn.report import EXPORT_FOLDER
+from rankingcnn.shelf import shelve
 from rankingcnn.stages.store import Store
-
-log = logging.getLogger(__name__)
 
 PREDICTIONS_FILE, VOTES_FILE = "predictions.csv", "votes.csv"
 METRICS_FILE, REPORT_FILE, COMPARISON_FILE = "metrics.json", "report.html", "comparison.json"
@@ -43,12 +39,3 @@ def saved_predictions(run_folder: Path, store: Store) -> Predictions | None:
 def shelve_other_results(run_folder: Path, model: str, store: Store | None = None) -> None:
     if not current_metrics(run_folder, model, store):
         shelve(run_folder, PREDICTIONS_FILE, VOTES_FILE, REPORT_FILE, COMPARISON_FILE, EXPORT_FOLDER, METRICS_FILE)
-
-
-def shelve(run_folder: Path, *names: str) -> None:
-    if found := [name for name in names if (run_folder / name).exists()]:
-        shelf = unused_name(run_folder / SUPERSEDED / "results")
-        shelf.mkdir(parents=True)
-        for name in found:
-            (run_folder / name).rename(shelf / name)
-        log.warning("Earlier results that no longer fit moved to %s.", shelf)

@@ -1,6 +1,7 @@
 """Which images of a data set a run uses, on which side of the split, and in what order."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,10 +9,10 @@ import numpy as np
 from agefaces.duplicates import Numbers
 from agefaces.images import OK
 from agefaces.records import MAX_AGE, NO_AGE, DataSet, Record, Skipped, with_skipped
-from agefaces.splits import assign_splits, count_leaks, related_groups
+from agefaces.splits import assign_splits, find_leaks, related_groups
 from agefaces.survey import Survey, survey
 from rankingcnn.errors import InputError
-from rankingcnn.run import Settings
+from rankingcnn.settings import Settings
 from rankingcnn.watcher import Watcher
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ class Selection:
     seen: Survey  # of those records
     skipped: Skipped
     protocol: str = "subject"
-    leaks: int = 0
+    leaks: Sequence[int] = ()  # places among the test records
 
     def without(self, reasons: list[str]) -> "Selection":
         """Leave out the records that have a reason, and count them under it."""
@@ -71,7 +72,7 @@ def select(data: DataSet, wishes: Settings, preferred_ages: tuple[int, int], wat
     together = np.arange(len(related)) if wishes.split == "random" else related
     records = assign_splits(chosen.records, together, wishes.seed, wishes.fold or 0)
     protocol = "given" if is_given else wishes.split or "subject"
-    return replace(chosen.in_order(records, wishes.seed), protocol=protocol, leaks=count_leaks(records, related))
+    return replace(chosen.in_order(records, wishes.seed), protocol=protocol, leaks=find_leaks(records, related))
 
 
 def select_for_pretraining(data: DataSet, main: Selection, same_ids: bool, seed: int, watcher: Watcher) -> Selection:

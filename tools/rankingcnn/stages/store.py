@@ -2,25 +2,20 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import cv2
 import numpy as np
 import xxhash
 
-from agefaces.alignment import Aligner
-from agefaces.detections import Detections
 from agefaces.images import OK
-from agefaces.parallel import chunks, in_parallel
-from agefaces.records import NO_AGE, Record
 from agefaces.sheet import contact_sheet
-from agefaces.tables import format_table
+from rankingcnn.digests import fingerprint
 from rankingcnn.errors import RunError
-from rankingcnn.files import building, fingerprint, write_whole
+from rankingcnn.files import building
 from rankingcnn.formats.databases import (
     Planes,
     count_records,
@@ -30,16 +25,13 @@ from rankingcnn.formats.databases import (
     write_database,
 )
 from rankingcnn.formats.schema import TEST, TRAIN
-from rankingcnn.formats.weights import write_mean
 from rankingcnn.heads import Label
-from rankingcnn.model import MEAN_FILE
 from rankingcnn.nets import Feed
 from rankingcnn.ranking import Reals
 
 INDEX_FILE = "images.csv"
 COLUMNS = ("image", "age", "split", "status", "subject", "sex", "race")
 PHASES = {TRAIN: "train", TEST: "val"}  # Caffe's TEST phase never sees our test images
-CHUNK = 16  # at most 257, for the sum of its pixels to fit in 16 bits
 
 
 @dataclass(frozen=True)
@@ -118,52 +110,3 @@ class Store:
         if with_images:
             return {phase: Feed(path, None) for phase, path in own.items()}
         return {phase: Feed(f"{seen_as}/{PHASES[phase]}", path) for phase, path in own.items()}
-
-
-def write_store(
-    folder: Path, records: Sequence[Record], aligner: Aligner, centred: bool, advance: Callable[[float], None]
-) -> str:
-    """Write the records in their order, and return a digest of the training and validation data."""
-    folder.mkdir(exist_ok=True)
-    total = np.zeros((3, aligner.size, aligner.size), np.int64)
-    statuses: dict[str, list[str]] = {split: [] for split in ("train", "val", "test")}
-    members = {split: [record for record in records if record.split == split] for split in statuses}
-    digests = {split: xxhash.xxh3_128() for split in statuses}
-
-    def encode(chunk: list[Record]) -> tuple[list[bytes | str], np.ndarray]:
-        """Each record's Datum or the reason why it has none, and the sum of their pixels."""
-        results, planes = list[bytes | str](), np.empty(total.shape, np.uint8)
-        pixel_sum = np.zeros(total.shape, np.uint16)
-        for record in chunk:
-            face = aligner.labelled_face(record.path, record.point, centred)
-            if isinstance(face, str) or record.age is None:
-                results.append(face if isinstance(face, str) else NO_AGE)
-            else:
-                cv2.split(face, list(planes))
-                pixel_sum += planes
-                results.append(image_record(planes, record.age))
-        return results, pixel_sum
-
-    def datums(split: str) -> Iterator[bytes]:
-        for results, pixel_sum in in_parallel(encode, chunks(members[split], CHUNK), at_once=1):
-            if split == "train":
-                np.add(total, pixel_sum, out=total)
-            for result in results:
-                statuses[split].append(result if isinstance(result, str) else OK)
-                if isinstance(result, bytes):
-                    digests[split].update(result)
-                    yield result
-            advance(len(results))
-
-    with closing(Detections()) as detections:
-        aligner = replace(aligner, detect=detections.detect)
-        for split in statuses:
-            write_database(folder / split, datums(split))
-    write_mean(folder / MEAN_FILE, (total / max(statuses["train"].count(OK), 1)).astype(np.float32))
-    index = (
-        (record.name, record.age, split, status, record.subject, record.sex, record.race)
-        for split in statuses
-        for record, status in zip(members[split], statuses[split], strict=True)
-    )
-    write_whole(folder / INDEX_FILE, format_table(COLUMNS, index))
-    return fingerprint(digests["train"].digest(), digests["val"].digest())

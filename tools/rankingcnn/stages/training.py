@@ -15,9 +15,10 @@ from rankingcnn.errors import InputError
 from rankingcnn.files import require_space
 from rankingcnn.formats.schema import Message
 from rankingcnn.formats.weights import Shapes, fit_weights, read_weights
-from rankingcnn.jobs import Job, JobRecord, claim_folders, finished_record, is_claimed
+from rankingcnn.jobs import Job, JobRecord, finished_record, is_claimed
 from rankingcnn.nets import head_of
 from rankingcnn.run import Run
+from rankingcnn.shelf import claim_folders
 from rankingcnn.status import job_status
 from rankingcnn.watcher import DAY, spell_duration
 

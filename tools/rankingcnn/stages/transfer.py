@@ -8,8 +8,9 @@ from agefaces.readers import read_data_set
 from agefaces.records import NO_TERMS
 from rankingcnn.engines import choose_engine
 from rankingcnn.errors import InputError
+from rankingcnn.locks import RUN_FILE
 from rankingcnn.model import Model
-from rankingcnn.run import RUN_FILE, Settings
+from rankingcnn.settings import Settings
 from rankingcnn.stages.evaluate import Trial
 from rankingcnn.stages.selection import select_for_testing
 from rankingcnn.stages.store import Store

@@ -1,12 +1,11 @@
 """A model's answers on the run's validation images, which several steps need and which are kept for them."""
 
-from rankingcnn.files import cached_arrays, fingerprint
+from rankingcnn.array_cache import cached_arrays
+from rankingcnn.digests import fingerprint
 from rankingcnn.model import Model
 from rankingcnn.run import Run
 from rankingcnn.stages.prepare import Prepared
 from rankingcnn.voting import Estimates, estimate_ages
-
-CACHE_FOLDER = "cache"
 
 
 def validation_estimates(run: Run, data: Prepared, model: Model) -> Estimates:
@@ -18,4 +17,4 @@ def validation_estimates(run: Run, data: Prepared, model: Model) -> Estimates:
             return estimate_ages(model, scorer, data.store.faces("val"), False, advance)
 
     key = fingerprint(model.card.identity, data.summary.main.digest)
-    return Estimates(**cached_arrays(run.folder / CACHE_FOLDER / "validation.npz", key, lambda: vars(compute())))
+    return Estimates(**cached_arrays(run.folder, "validation", key, lambda: vars(compute())))
