@@ -17,7 +17,7 @@ OPTIONS = $(DATA_OPTIONS) $(call option,DATA,--data) $(call option,BASE,--base) 
 	$(call option,GPU,--gpu) $(call option,CLUSTER,--cluster) $(call option,PARTITION,--partition) \
 	$(call option,TIME,--time) $(call option,GRES,--gres) $(if $(filter-out 0 no false,$(YES)),--yes)
 
-.PHONY: help demo prepare pretrain finetune evaluate compare borderline crossval status bench setup doctor install test lint
+.PHONY: help demo inspect prepare pretrain finetune evaluate compare borderline crossval status bench setup doctor install test lint
 .NOTPARALLEL:
 
 help:
@@ -27,13 +27,16 @@ help:
 	@echo "make evaluate    predictions, metrics and the report"
 	@echo "make compare     the first paper's baselines, tables and claims"
 	@echo "make borderline  the second paper's study of who is under 18"
-	@echo "Also: prepare, crossval, status, bench, setup, doctor, install, test, lint. See docs/commands.md."
+	@echo "Also: inspect, prepare, crossval, status, bench, setup, doctor, install, test, lint. See docs/commands.md."
 
 demo pretrain finetune evaluate crossval compare borderline: .venv/has-base
 	@$(BIN)/rankingcnn $@ $(OPTIONS) $(ARGS)
 
 prepare: .venv/has-base
 	@$(BIN)/rankingcnn prepare $(call option,DATA,) $(DATA_OPTIONS) $(ARGS)
+
+inspect: .venv/has-base
+	@$(BIN)/rankingcnn inspect $(call option,DATA,) $(ARGS)
 
 status: .venv/has-base
 	@$(BIN)/rankingcnn status $(call option,RUN,--run) $(ARGS)

@@ -106,3 +106,12 @@ def test_an_unknown_layout_lists_the_known_ones(tmp_path):
 def test_a_bad_line_in_a_caffe_list_is_named():
     Path("list.txt").write_text("a.jpg 20\nb.jpg twenty\n")
     assert "line 2" in refusal("inspect", "list.txt")
+
+
+def test_a_table_beside_the_folder_of_its_photos_finds_them(faces):
+    shutil.copy(faces, "people.csv")
+    Path("notes").mkdir()
+    Path("photos").symlink_to(faces.parent)
+    assert json.loads(cli("inspect", "people.csv", "--json").stdout)["images"] == 510
+    Path("retouched").symlink_to(faces.parent)
+    assert "those in photos or in retouched" in refusal("inspect", "people.csv")

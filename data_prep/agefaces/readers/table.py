@@ -2,6 +2,7 @@
 
 import cmath
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -35,6 +36,7 @@ COLUMNS = {
 }
 OUR_RESULTS = {"left_eye_x", "ranking_cnn"}  # estimates that were saved beside the photos are no labels
 MAX_TERMS = 2000
+SAMPLE = 100
 BOX = ("box_x", "box_y", "box_width", "box_height")
 
 
@@ -60,7 +62,7 @@ def read(source: Source) -> DataSet | None:
     terms = "; ".join(filter(None, stated))[:MAX_TERMS] or terms
     if layout == morph.LAYOUT:
         return DataSet(layout, terms, _located(records, tables[0].parent))
-    return DataSet("table", terms, records)
+    return DataSet("table", terms, _rooted(records, tables[0]))
 
 
 def to_records(rows: Callable[[], Iterable[Row]], root: Path) -> list[Record]:
@@ -98,6 +100,24 @@ def _lists_ages(path: Path, named: bool) -> bool:
             raise InputError(f"{path} has no rows below its header.")
         return first is not None and (named or (_has_age_columns(first) and not OUR_RESULTS & first.cells.keys()))
     return False
+
+
+def _rooted(records: list[Record], table: Path) -> list[Record]:
+    """People keep a spreadsheet beside the folder of its photos as often as in it."""
+    sample = records[:: max(1, len(records) // SAMPLE)]
+
+    def holds_some(folder: Path) -> bool:
+        return any(os.path.isfile(replace(record, root=folder).path) for record in sample)
+
+    if holds_some(table.parent):
+        return records
+    folders = [path for path in sorted(table.parent.iterdir()) if os.path.isdir(path) and holds_some(path)]
+    if len(folders) > 1:
+        raise InputError(f"The images of {table} could be those in {folders[0]} or in {folders[1]}. Move it into one.")
+    for folder in folders:
+        log.info("The images are in %s.", folder)
+        return [replace(record, root=folder) for record in records]
+    return records
 
 
 def _located(records: list[Record], root: Path) -> list[Record]:
