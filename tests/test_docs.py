@@ -15,7 +15,7 @@ from support import ROOT, TINY, cli
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 STEPS = ("prepare", "pretrain", "finetune", "evaluate", "compare")
 # These take minutes, or need files that only a user has. Their own tests run them, so here they are only parsed.
-PARSED_ONLY = ("demo", "borderline", "crossval", "bench", "adopt", "doctor")
+PARSED_ONLY = ("demo", "borderline", "crossval", "bench", "adopt", "doctor", "setup")
 
 
 def blocks(page, language):

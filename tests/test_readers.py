@@ -1,6 +1,8 @@
 """Each layout, on files made here in its format."""
 
 import datetime
+import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 from scipy.io import savemat
 
 from agefaces.readers import read_data_set
-from support import refusal
+from support import cli, refusal
 
 MORPH_HEADER = "id_num,picture_num,dob,doa,race,gender,facial_hair,age,age_diff,glasses,photo\n"
 ADIENCE_HEADER = "user_id\toriginal_image\tface_id\tage\tgender\n"

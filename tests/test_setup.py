@@ -153,3 +153,13 @@ def test_a_gtx_card_gets_the_torch_that_has_its_kernels(tmp_path, monkeypatch, c
     monkeypatch.setattr(torch_setup, "install", lambda *arguments: calls.append(arguments))
     torch_setup.install_torch(with_cuda=True)
     assert calls[0][-1].endswith("/cu126") == is_old
+
+
+def test_a_recipe_that_caffe_cannot_train_gets_torch_installed(faces, monkeypatch):
+    Path("mine.toml").write_text(f"extends = '{TINY}'\naugment = {{ zoom = 0.1 }}")
+    options, installed = ("--data", faces, "--recipe", "mine.toml", "--iterations", 2), []
+    monkeypatch.setattr("rankingcnn.engines.has_torch", lambda: bool(installed))
+    monkeypatch.setattr("rankingcnn.engines.install_torch", lambda with_cuda: installed.append(True))
+    assert "setup --torch" in refusal("pretrain", *options)
+    monkeypatch.setenv("RANKINGCNN_MAY_INSTALL", "1")
+    assert "Engine: torch" in cli("pretrain", *options).stderr and installed

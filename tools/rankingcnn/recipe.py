@@ -14,7 +14,7 @@ from rankingcnn.formats.prototxt import parse_solver
 from rankingcnn.formats.schema import Message
 from rankingcnn.heads import Head
 from rankingcnn.nets import deploy_net, freeze, parse_deploy
-from rankingcnn.solvers import check_solver
+from rankingcnn.solvers import beyond_caffe, check_solver
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the folder inside the package; a checkout has it at the top.
@@ -61,6 +61,11 @@ class Recipe(BaseModel):
     def groups(self) -> list[tuple[int, int]]:
         """The first and last age of each class. The default is DEX's."""
         return self.classes or [(age, age) for age in range(101)]
+
+    @property
+    def needs_torch(self) -> bool:
+        """To train its rankers. Either engine runs them."""
+        return bool(beyond_caffe(parse_solver(self.ranker_solver, self.name), bool(self.augment)))
 
     def deploy(self, head: Head | None = None) -> Message:
         net = deploy_net(self.net, self.crop_size, head, self.head_name)

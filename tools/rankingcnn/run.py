@@ -47,7 +47,8 @@ class Run:
     def engine(self) -> Engine:
         """Of this process. With a cluster, the cards that were asked for are the nodes'."""
         gpu = "auto" if self.settings.cluster and self.settings.gpu != "none" else self.cards[0]
-        return choose_engine(self.settings.engine, gpu, self.recipe.engine, self.precision)
+        only_torch = self.settings.engine == "auto" and self.recipe.needs_torch and self.model is None
+        return choose_engine("torch" if only_torch else self.settings.engine, gpu, self.recipe.engine, self.precision)
 
     @property
     def cards(self) -> list[str]:

@@ -20,8 +20,10 @@ def check_solver(solver: Message, source: object) -> None:
             raise InputError(f"{source}: {name} is {getattr(solver, name)}, but must be at least 1.")
 
 
-def beyond_caffe(solver: Message) -> str | None:
-    """What only the torch engine has of this solver."""
+def beyond_caffe(solver: Message, augmented: bool) -> str | None:
+    """What only the torch engine has of this way to train."""
+    if augmented:
+        return "augmentation"
     return next((name for name in (solver.type, solver.lr_policy) if name in ("AdamW", "one_cycle")), None)
 
 

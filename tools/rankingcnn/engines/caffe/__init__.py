@@ -94,5 +94,5 @@ class CaffeEngine:
 
 
 def _check_trainable(job: Job) -> None:
-    if lacking := "augmentation" if job.augment else beyond_caffe(job.solver):
+    if lacking := beyond_caffe(job.solver, bool(job.augment)):
         raise InputError(f"Caffe has no {lacking}, so this recipe trains with ENGINE=torch. Caffe can run the result.")
