@@ -163,3 +163,8 @@ def test_a_recipe_that_caffe_cannot_train_gets_torch_installed(faces, monkeypatc
     assert "setup --torch" in refusal("pretrain", *options)
     monkeypatch.setenv("RANKINGCNN_MAY_INSTALL", "1")
     assert "Engine: torch" in cli("pretrain", *options).stderr and installed
+
+
+def test_a_card_that_does_not_work_is_refused_before_the_data_is_prepared(faces):
+    assert "GPU 0" in refusal("pretrain", "--data", faces, "--recipe", TINY, "--gpu", 0)
+    assert not Path("runs/default/data").exists()

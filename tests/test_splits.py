@@ -50,7 +50,7 @@ def test_a_given_split_is_honoured_and_its_leak_reported(faces, tmp_path):
         f"{faces.parent / row['image']},{row['age']},{'train' if n % 10 else 'test'},{n // 2}"
         for n, row in enumerate(rows(faces))
     ]
-    (tmp_path / "t.csv").write_text("\n".join(["image,age,split,subject", *lines]))
+    (tmp_path / "t.csv").write_text("\n".join(["image,age,split,subject", *lines, "untested.png,30,test,1"]))
     assert "given split leaks: 51 test images" in cli("prepare", "t.csv", "--recipe", TINY, "-k", 1).stderr
     assert "SPLIT=subject" in refusal("prepare", "--fold", 1)
     assert "leaks" not in cli("prepare", "--fold", 1, "--split", "subject").stderr

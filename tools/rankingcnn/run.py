@@ -50,6 +50,10 @@ class Run:
         only_torch = self.settings.engine == "auto" and self.recipe.needs_torch and self.model is None
         return choose_engine("torch" if only_torch else self.settings.engine, gpu, self.recipe.engine, self.precision)
 
+    def check_engine(self) -> None:
+        """Open it now, and so install it."""
+        _ = self.engine
+
     @property
     def cards(self) -> list[str]:
         return self.settings.gpu.split(",")

@@ -2,7 +2,6 @@
 
 import cmath
 import logging
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -107,11 +106,13 @@ def _rooted(records: list[Record], table: Path) -> list[Record]:
     sample = records[:: max(1, len(records) // SAMPLE)]
 
     def holds_some(folder: Path) -> bool:
-        return any(os.path.isfile(replace(record, root=folder).path) for record in sample)
+        with suppress(OSError):  # someone else's folder
+            return any(replace(record, root=folder).path.is_file() for record in sample)
+        return False
 
     if holds_some(table.parent):
         return records
-    folders = [path for path in sorted(table.parent.iterdir()) if os.path.isdir(path) and holds_some(path)]
+    folders = [path for path in sorted(table.parent.iterdir()) if path.is_dir() and holds_some(path)]
     if len(folders) > 1:
         raise InputError(f"The images of {table} could be those in {folders[0]} or in {folders[1]}. Move it into one.")
     for folder in folders:

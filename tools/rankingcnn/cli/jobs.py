@@ -27,7 +27,7 @@ def status_command(run: Path, as_json: bool) -> None:
     summary = (
         ", ".join(f"{count} {state}" for state, count in Counter(job.state for job in jobs).items()) or "No job yet"
     )
-    rows = [[job.job, job.state, f"{job.iteration:,} of {job.iterations:,}"] for job in jobs]
+    rows = [[job.job, job.state, f"{job.iteration:,} of {job.iterations:,}" * bool(job.iterations)] for job in jobs]
     note = f"{summary}. About {spell_duration(left)} of this training are left." if left else f"{summary}."
     show(Table("", "", ["job", "state", "iterations"], rows, note, 2).plain())
 

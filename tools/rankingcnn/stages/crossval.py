@@ -47,7 +47,7 @@ def cross_validate(run: Run, search: bool) -> None:
 
 def _on_slurm(run: Run, folds: Mapping[Path, dict[str, Any]], search: bool) -> None:
     """Each fold is one task from start to end, so nothing waits for the user to attach again."""
-    run.engine  # noqa: B018 - opening it installs it, which a node may be unable to do
+    run.check_engine()  # a node may be unable to install it
     tasks, attached = [], active_submission(run.folder)
     for place, options in folds.items():
         options["gpu"] = gpu_on_node(run.settings)

@@ -109,7 +109,9 @@ def _card(
 
 def _calibrated(run: Run, data: Prepared, model: Model) -> Model:
     ages = np.array(data.store.ages["val"], float)
-    if model.card.calibration is None and len(ages) >= FEWEST_IMAGES:
+    if len(ages) < FEWEST_IMAGES:
+        log.warning("The model gives no intervals: they need %d validation images, not %d.", FEWEST_IMAGES, len(ages))
+    elif model.card.calibration is None:
         model.card.calibration = calibrate(validation_estimates(run, data, model).ages, ages, model.card.ages)
         update_card(model.folder, model.card)
     return model

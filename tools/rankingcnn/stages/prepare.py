@@ -39,7 +39,7 @@ class Summary(BaseModel):
     detector: DetectorName
     main: StoreSummary
     pretrain: StoreSummary | None
-    leaking: list[int] = []  # which test rows make up main.leaks; runs from before 0.3.0 do not say
+    leaking: list[int] = []  # the places of the test rows that leak; runs from before 0.3.0 do not say
     databases: dict[str, int]  # bytes of these, the index and the mean, to notice a file that was lost or cut short
 
 
@@ -63,6 +63,8 @@ def prepare(run: Run) -> Prepared:
     files = fingerprint(_describe_files(data), extra and _describe_files(extra))
     if summary is None or summary.files != files:
         require_idle(run.folder)
+        if "gpu" in run.told and run.cards[0].isdecimal():
+            run.check_engine()  # so that a card which does not work shows before an hour of aligning
         with building(folder) as partial:
             summary = _build(run, partial, data, extra, settings, files)
         run.save()

@@ -77,7 +77,7 @@ def store_selection(
         images=images,
         median_age=statistics.median(store.ages["train"]) if images["train"] else None,
         skipped={reason: len(names) for reason, names in skipped.items()},
-        leaks=len(chosen.leaks),
+        leaks=sum(store.test_rows[place]["status"] == OK for place in chosen.leaks),
         digest=digest,
     )
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rankingcnn.engines.caffe.launcher import Launcher, explain_exit
+from rankingcnn.engines.caffe.launcher import PYTHON, Launcher, explain_exit
 from rankingcnn.engines.interface import Scores
 from rankingcnn.errors import RunError
 from rankingcnn.formats.prototxt import to_text
@@ -43,7 +43,8 @@ class Worker:
             if line.startswith(MARKER):
                 return json.loads(line.removeprefix(MARKER))
         cause = explain_exit(self._child.process.wait(), self._log.read_text(errors="replace"))
-        raise RunError(f"pycaffe failed: {cause}. The log is {self._log}")
+        hint = f" Set {PYTHON} to the Python that it was built for." * ("No module named" in cause)
+        raise RunError(f"pycaffe failed: {cause}.{hint} The log is {self._log}")
 
 
 class CaffeScorer:
