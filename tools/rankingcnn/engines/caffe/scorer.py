@@ -53,10 +53,12 @@ class CaffeScorer:
     def __init__(self, start: Callable[[int], list[Worker]], most: int, deploy: Message, folder: Path) -> None:
         self._start, self._most, self._deploy, self._folder = start, most, deploy, folder
         self._checked: set[str] = set()
+        self._crops_so_far = 0
         self.shapes = self._open(1)
 
     def hold(self, crops: Floats) -> None:
-        if len(crops) >= MANY_CROPS and len(self._workers) < self._most:
+        self._crops_so_far += len(crops)
+        if self._crops_so_far >= MANY_CROPS and len(self._workers) < self._most:
             self._open(self._most)
         for number, worker in enumerate(self._workers):
             own = np.ascontiguousarray(crops[number :: len(self._workers)], "<f4")

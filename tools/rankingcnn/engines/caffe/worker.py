@@ -46,6 +46,7 @@ def main():
 
     source = net.blobs[net.inputs[0]]
     crops = None  # type: Any
+    loaded = None
     for line in iter(requests.readline, b""):
         request = json.loads(line.decode("ascii"))
         if "hold" in request:
@@ -53,7 +54,9 @@ def main():
             data = requests.read(4 * int(np.prod(request["hold"])))
             crops = np.frombuffer(data, "<f4").reshape(request["hold"])
             continue
-        net.copy_from(str(request["weights"]))
+        if request["weights"] != loaded:
+            loaded = request["weights"]
+            net.copy_from(str(loaded))
         scores = []
         for start in range(0, len(request["rows"]), BATCH):
             batch = crops[request["rows"][start : start + BATCH]]
