@@ -52,8 +52,8 @@ def test_the_commands_and_the_code_run(page, finished, faces):
     cli("finetune", "--out", "weights/default")  # or the copy would publish into the shared fixture
     Path("other").symlink_to(faces.parent)
     Path("photos").mkdir()
-    shutil.copy(faces.parent / "drawn_30_00.png", "photos")
-    cv2.imwrite("photo.jpg", cv2.imread("photos/drawn_30_00.png"))
+    shutil.copy(faces.parent / "drawn_30_00.png", "photos/drawn_30_99.png")
+    cv2.imwrite("photo.jpg", cv2.imread("photos/drawn_30_99.png"))
     shutil.copy(faces, "people.xlsx")
     for name, *arguments in commands(page):
         main.commands[name].make_context(name, list(arguments))
