@@ -186,6 +186,10 @@ def test_several_pycaffe_workers_give_the_answers_of_one(finished, faces, monkey
         return cli("predict", finished / "model", faces.parent, "--engine", "caffe", *options).stdout
 
     assert ages("3") == ages("1") and ages("3", "--search") == ages("1", "--search")
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    with rankingcnn.load(finished / "model", "caffe") as model:
+        last = model.predict(faces.parent)[-1]
+        assert model.predict(last.image) == [last]  # fewer crops than workers
 
 
 def test_the_error_is_also_given_without_the_test_images_that_leak(finished, faces):

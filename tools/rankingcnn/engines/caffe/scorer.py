@@ -60,9 +60,9 @@ class CaffeScorer:
         self._crops_so_far += len(crops)
         if self._crops_so_far >= MANY_CROPS and len(self._workers) < self._most:
             self._open(self._most)
-        for number, worker in enumerate(self._workers):
+        for number, worker in enumerate(self._workers[: len(crops)]):
             own = np.ascontiguousarray(crops[number :: len(self._workers)], "<f4")
-            worker.send({"hold": own.shape}, own.reshape(-1).data)
+            worker.send({"hold": own.shape}, own.data)
 
     def scores(self, weights: str, rows: Rows, exact: bool) -> Scores:
         return Scores(self._blob(head_of(self._deploy).top[0], weights, rows), np.zeros(len(rows), np.float32))
