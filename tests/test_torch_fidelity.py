@@ -5,8 +5,7 @@ import pytest
 import torch
 
 from random_nets import random_ranker
-from rankingcnn.engines.torch import TorchEngine
-from rankingcnn.engines.torch.fourier import fourier_convolution, pays_off
+from rankingcnn.engines.torch import TorchEngine, fourier, winograd
 from rankingcnn.formats.databases import image_record, write_database
 from rankingcnn.formats.prototxt import parse_solver, to_text
 from rankingcnn.formats.schema import TRAIN
@@ -96,14 +95,25 @@ layer { name: "b_norm" type: "BatchNorm" bottom: "b" top: "c" }
 layer { name: "b_scale" type: "Scale" bottom: "c" top: "d" scale_param { filler { value: 0.5 } } }
 layer { name: "sum" type: "Eltwise" bottom: "d" bottom: "p" top: "sum" }
 layer { name: "relu" type: "ReLU" bottom: "sum" top: "sum" }
-layer { name: "head" type: "InnerProduct" bottom: "sum" top: "head"
+layer { name: "mixed" type: "Convolution" bottom: "sum" top: "mixed"
+  convolution_param { num_output: 5 kernel_size: 1 weight_filler { type: "msra" } } }
+layer { name: "mean" type: "Pooling" bottom: "mixed" top: "mean" pooling_param { pool: AVE kernel_size: 2 stride: 2 } }
+layer { name: "head" type: "InnerProduct" bottom: "mean" top: "head"
   inner_product_param { num_output: 1 weight_filler { type: "xavier" } } }
 layer { name: "prob" type: "Sigmoid" bottom: "head" top: "prob" }"""
 
 
-@pytest.mark.parametrize("fourier", [False, True])
-def test_a_residual_block_scores_and_trains_as_in_caffe(tmp_path, monkeypatch, fourier):
-    monkeypatch.setattr("rankingcnn.engines.torch.fourier.pays_off", lambda *_: fourier)
+def force(monkeypatch, method):
+    """Nets that are small enough for Caffe would never take the fast convolutions."""
+    monkeypatch.setattr(fourier, "pays_off", lambda *_: method != "direct")
+    monkeypatch.setattr(winograd, "pays_off", lambda *_: method == "winograd")
+    if method == "fourier":
+        monkeypatch.setattr(winograd, "can_run", lambda *_: False)
+
+
+@pytest.mark.parametrize("method", ["direct", "fourier", "winograd"])
+def test_a_residual_block_scores_and_trains_as_in_caffe(tmp_path, monkeypatch, method):
+    force(monkeypatch, method)
     assert_same_scores(tmp_path, RESIDUAL, 15, 5)
     assert_same_training(tmp_path, RESIDUAL, 15, 4, f"base_lr: 0.001 {STEP}")
 
@@ -116,27 +126,30 @@ def test_our_nets_score_as_in_caffe(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["paper", "released"])
 def test_our_nets_train_as_in_caffe(tmp_path, name, monkeypatch):
-    # A small batch keeps Caffe quick, and the fast convolution is then forced.
-    monkeypatch.setattr("rankingcnn.engines.torch.fourier.pays_off", lambda *_: True)
+    force(monkeypatch, "winograd")
     text = to_text(deploy_net(load_recipe(name).net, 67))
     assert_same_scores(tmp_path, text, 67, 2)
     assert_same_training(tmp_path, text, 67, 4, f"base_lr: 0.001 {STEP}", scale=1)
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_fourier_convolution_equals_a_direct_one(seed):
+@pytest.mark.parametrize(
+    ("convolve", "kernels"), [(fourier.fourier_convolution, (1, 6)), (winograd.winograd_convolution, (3, 4))]
+)
+def test_a_fast_convolution_equals_a_direct_one(seed, convolve, kernels):
     rng = np.random.default_rng(seed)
-    kernel, pad, size = (tuple(rng.integers(*limits, 2).tolist()) for limits in ((1, 6), (0, 4), (5, 12)))
+    kernel, pad, size = (tuple(rng.integers(*limits, 2).tolist()) for limits in (kernels, (0, 4), (5, 12)))
     x, w = (torch.tensor(rng.normal(size=shape), requires_grad=True) for shape in ((3, 4, *size), (5, 4, *kernel)))
-    ours, direct = fourier_convolution(x, w, pad), torch.nn.functional.conv2d(x, w, padding=pad)
+    ours, direct = convolve(x, w, pad), torch.nn.functional.conv2d(x, w, padding=pad)
     upstream = torch.tensor(rng.normal(size=direct.shape))
     torch.testing.assert_close(ours, direct)
     torch.testing.assert_close(*(torch.autograd.grad(each, (x, w), upstream) for each in (ours, direct)))
 
 
-def test_the_fourier_convolution_serves_batches_and_not_single_photos():
-    weight = torch.empty(256, 96, 5, 5)
-    assert pays_off(torch.empty(20, 96, 28, 28), weight) and not pays_off(torch.empty(1, 96, 28, 28), weight)
+@pytest.mark.parametrize(("method", "kernel", "shape"), [(fourier, 5, (96, 28, 28)), (winograd, 3, (256, 8, 8))])
+def test_a_fast_convolution_serves_batches_and_not_single_photos(method, kernel, shape):
+    weight = torch.empty(256, shape[0], kernel, kernel)
+    assert method.pays_off(torch.empty(20, *shape), weight) and not method.pays_off(torch.empty(1, *shape), weight)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Pooling and LRN, in forms that are several times faster than PyTorch's own."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ def max_pool(x: Tensor, kernel: Pair, stride: Pair, size: Pair) -> Tensor:
     """Windows may overhang the far edges. As in Caffe, the first maximum in row order takes the gradient."""
     if x.device.type == "cpu" and not x.requires_grad:  # PyTorch would also find where each maximum lies
         return _slide_maximum(_slide_maximum(x, 2, kernel[0], stride[0], size[0]), 3, kernel[1], stride[1], size[1])
-    if x.device.type == "cpu" and x.permute(2, 3, 0, 1).is_contiguous():
+    if _planes_first(x):
         result: Tensor = _MaxPoolOfPlanes.apply(x, kernel, stride)
         return result
     return functional.max_pool2d(x, kernel, stride, ceil_mode=True)
@@ -33,7 +34,7 @@ def _slide_maximum(x: Tensor, axis: int, kernel: int, stride: int, size: int) ->
 
 
 class _MaxPoolOfPlanes(torch.autograd.Function):
-    """For memory in (rows, columns, batch, channels) order, pooled as one image with many channels."""
+    """Pools the batch as one image with many channels."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, kernel: Pair, stride: Pair) -> Tensor:
@@ -52,12 +53,25 @@ class _MaxPoolOfPlanes(torch.autograd.Function):
         return spread.view(rows, columns, batch, channels).permute(2, 3, 0, 1), None, None
 
 
+def window_sums(x: Tensor, kernel: Pair, stride: Pair, margin: tuple[int, ...]) -> Tensor:
+    x = functional.pad(x, margin) if any(margin) else x
+    if _planes_first(x) and stride == kernel:  # PyTorch's own would change the layout, and so slow all that follows
+        rows, columns, *rest = (planes := x.permute(2, 3, 0, 1)).shape
+        tiles = planes.view(rows // kernel[0], kernel[0], columns // kernel[1], kernel[1], *rest)
+        return reduce(torch.add, reduce(torch.add, tiles.unbind(1)).unbind(2)).permute(2, 3, 0, 1)  # quicker than sum
+    return functional.avg_pool2d(x, kernel, stride, divisor_override=1)
+
+
+def _planes_first(x: Tensor) -> bool:
+    """Whether its memory is in (rows, columns, batch, channels) order, as the fast convolutions leave it."""
+    return x.device.type == "cpu" and x.permute(2, 3, 0, 1).is_contiguous()
+
+
 def as_pixels(x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """Images as (pixels, channels) in the order of their memory, and the way back."""
-    planes_first = x.device.type == "cpu" and x.permute(2, 3, 0, 1).is_contiguous()
-    order, back = ((2, 3, 0, 1), (2, 3, 0, 1)) if planes_first else ((0, 2, 3, 1), (0, 3, 1, 2))
+    order, back = ((2, 3, 0, 1), (2, 3, 0, 1)) if _planes_first(x) else ((0, 2, 3, 1), (0, 3, 1, 2))
     pixels = x.permute(order)
-    return pixels.flatten(0, 2), lambda flat: flat.view(pixels.shape).permute(back)
+    return pixels.flatten(0, 2), lambda flat: flat.view(*pixels.shape[:3], -1).permute(back)
 
 
 def normalise_across_channels(x: Tensor, band: Tensor, k: float, alpha: float, beta: float) -> Tensor:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rankingcnn.engines.torch import fourier
-from rankingcnn.engines.torch.kernels import max_pool, normalise_across_channels
+from rankingcnn.engines.torch import fourier, winograd
+from rankingcnn.engines.torch.kernels import as_pixels, max_pool, normalise_across_channels, window_sums
 from rankingcnn.engines.torch.steps import Builder, misfit, refusal
 from rankingcnn.formats.schema import Message
 from rankingcnn.formats.windows import pair, window
@@ -37,13 +37,21 @@ def convolution(net: Builder, layer: Message, source: int) -> int:
         return functional.linear(patches, flat).permute(0, 3, 1, 2)
 
     def convolve(x: Tensor, w: Tensor) -> Tensor:
-        if plain and stride == (1, 1) and fourier.pays_off(x, w):
-            return fourier.fourier_convolution(x, w.to(x.dtype), pad)
+        if plain and stride == (1, 1) and x.device.type == "cpu":
+            if kernel == (1, 1) and not any(pad):
+                flat, restore = as_pixels(x)
+                return restore(functional.linear(flat, w.flatten(1).to(x.dtype)))
+            if not winograd.can_run(x, w):
+                if fourier.pays_off(x, w):
+                    return fourier.fourier_convolution(x, w.to(x.dtype), pad)
+            elif winograd.pays_off(x, w):
+                return winograd.winograd_convolution(x, w, pad)
         x, w = (tensor.to(x.dtype).contiguous(memory_format=torch.channels_last) for tensor in (x, w))
         return functional.conv2d(x, w, None, stride, pad, dilation, groups)
 
-    if plain and not net.steps and channels <= 4 and min(stride) > 1:
+    if plain and not net.steps and channels <= 4 and min(stride) > 2:
         # Libraries convolve three channels slowly. Cut into patches, once for all rankers, it is one product.
+        # At a smaller stride, the patches would be many times the size of the image.
         patches = net.step(cut_patches, source, shape=(rows, columns, channels * math.prod(kernel) + filling[1]))
         result = net.step(multiply_patches, patches, shape=shape, parameter=weight)
     else:
@@ -58,9 +66,10 @@ def pooling(net: Builder, layer: Message, source: int) -> int:
     settings, (channels, height, width) = layer.pooling_param, _image_shape(net, layer, source)
     if settings.pool == settings.STOCHASTIC:
         raise refusal(layer, "pool: STOCHASTIC")
-    kernel, stride, pad = ((height, width), (1, 1), (0, 0)) if settings.global_pooling else window(layer, settings)
+    whole = (height, width)
+    kernel, stride, pad = (whole, whole, (0, 0)) if settings.global_pooling else window(layer, settings)
     counts, margins = [], []
-    for n, k, s, p in zip((height, width), kernel, stride, pad, strict=True):
+    for n, k, s, p in zip(whole, kernel, stride, pad, strict=True):
         count = math.ceil((n + 2 * p - k) / s) + 1  # Caffe rounds up
         count -= any(pad) and (count - 1) * s >= n + p
         if count < 1 or p >= k or (count - 1) * s >= n + p:
@@ -74,15 +83,14 @@ def pooling(net: Builder, layer: Message, source: int) -> int:
             return functional.max_pool2d(x, kernel, stride, pad, ceil_mode=True)
         return max_pool(functional.pad(x, around, value=-math.inf) if any(pad) else x, kernel, stride, size)
 
-    def window_sums(x: Tensor, margin: tuple[int, ...]) -> Tensor:
-        return functional.avg_pool2d(functional.pad(x, margin), kernel, stride, divisor_override=1)
-
     if settings.pool == settings.MAX:
         return net.step(maximum, source, shape=(channels, *size), kind="max pool")
     # The divisor counts the padding, but not what overhangs it.
     padded = torch.ones(1, 1, height + 2 * pad[0], width + 2 * pad[1], device=net.device)
-    areas = window_sums(padded, (0, around[1] - pad[1], 0, around[3] - pad[0]))
-    return net.step(lambda x: window_sums(x, around) / areas.to(x.dtype), source, shape=(channels, *size))
+    areas = window_sums(padded, kernel, stride, (0, around[1] - pad[1], 0, around[3] - pad[0]))
+    return net.step(
+        lambda x: window_sums(x, kernel, stride, around) / areas.to(x.dtype), source, shape=(channels, *size)
+    )
 
 
 def lrn(net: Builder, layer: Message, source: int) -> int:
