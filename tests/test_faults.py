@@ -146,3 +146,13 @@ def test_a_run_keeps_the_built_in_recipe_of_its_release(faces):
     assert "keeps the demo recipe" in cli("prepare", "--recipe", "demo").stderr and "max_iter: 7" in file.read_text()
     file.write_text(today.replace('"format_version": 2', '"format_version": 3'))
     assert "needs a newer rankingcnn" in refusal("evaluate")
+
+
+def test_an_upgrade_of_what_a_users_recipe_extends_waits_until_it_is_named_again(faces):
+    Path("mine.toml").write_text('extends = "demo"')
+    cli("prepare", faces, "--recipe", "mine.toml")
+    file = Path("runs/default/run.json")
+    file.write_text(file.read_text().replace("max_iter: 1000", "max_iter: 7").replace('"release": "', '"release": "0.'))
+    assert "keeps the mine recipe" in cli("prepare").stderr and "max_iter: 7" in file.read_text()
+    cli("prepare", "--recipe", "mine.toml")
+    assert "max_iter: 1000" in file.read_text()

@@ -99,10 +99,11 @@ def _recipe(settings: Settings, saved: RunFile | None, told: bool) -> tuple[Reci
     if saved and not told and Path(name).is_absolute() and not Path(name).exists():
         return saved.recipe, saved.release
     recipe, release = load_recipe(name := locate_recipe(name)), version("rankingcnn")
-    settings.recipe = settings.recipe and name
-    # An upgrade must not make a run train again because a built-in recipe has changed.
-    same_name = saved and saved.recipe.name == name and saved.settings.recipe in (None, name)
-    if saved and same_name and saved.release != release and saved.recipe != recipe:
-        log.info("This run keeps the %s recipe of release %s. A new run takes today's.", name, saved.release)
+    settings.recipe, is_own = settings.recipe and name, Path(name).is_absolute()
+    # An upgrade must not make a run train again because a built-in recipe, or one that the user's extends, has changed.
+    same_name = saved and saved.recipe.name == recipe.name and saved.settings.recipe in (None, name)
+    if saved and same_name and saved.release != release and saved.recipe != recipe and not (is_own and told):
+        how = "Name its file again to read it anew" if is_own else "A new run takes today's"
+        log.info("This run keeps the %s recipe of release %s. %s.", recipe.name, saved.release, how)
         return saved.recipe, saved.release
     return recipe, release
