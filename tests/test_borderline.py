@@ -119,6 +119,18 @@ def test_the_study_judges_only_photos_that_no_system_trained_on(study):
     assert {f"figure_{n}.pdf" for n in range(1, 5)} < {path.name for path in (study / "run/exhibits").iterdir()}
 
 
+def test_a_model_says_how_many_children_it_calls_adults(study, finished, young_faces):
+    """The model knows only the ages from 16 up."""
+    said = cli("evaluate", finished / "model", "--data", young_faces, "--ages", "0-25", "--out", "test").stderr
+    children = [float(row["ranking_cnn"]) for row in rows(Path("test/predictions.csv")) if int(row["age"]) <= 12]
+    adults = sum(age >= 18 for age in children)
+    assert adults and f"{adults} of the {len(children)} children up to 12 are called 18" in said
+    assert (
+        f"{adults / len(children):.1%}</b><span>of the {len(children)} children" in Path("test/report.html").read_text()
+    )
+    assert "children up to 12, it calls" in (study / "run/systems/dex/model/README.md").read_text()
+
+
 def test_the_saved_ensemble_answers_new_photos(study):
     table = drawn.draw_data_set(Path("new"), per_age=2, seed=9, size=32, ages=(0, 25))
     shutil.copytree(study / "ensemble", "moved")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from rankingcnn.ranking import Reals, Rows, Votes
 
 CS_LEVELS = range(11)
+OLDEST_CHILD, ADULT = 12, 18
 
 
 def summarise_errors(estimates: Reals, ages: Reals, weights: Reals | None = None) -> dict[str, Any]:
@@ -25,6 +26,15 @@ def summarise_errors(estimates: Reals, ages: Reals, weights: Reals | None = None
     sizes = np.abs(errors).round(9)  # 25.1 - 20.1 is a little over 5 in binary
     cumulative = [mean(sizes <= level) for level in CS_LEVELS]
     return {"n": len(errors), "mae": mean(np.abs(errors)), "bias": mean(errors), "cs": cumulative}
+
+
+def children_called_adults(estimates: Reals, ages: Reals) -> dict[str, int]:
+    """
+    >>> children_called_adults(np.array([18.0, 17.9, 30]), np.array([12.0, 5, 13]))
+    {'children': 2, 'called_adults': 1}
+    """
+    children = estimates[ages <= OLDEST_CHILD]
+    return {"children": len(children), "called_adults": int((children >= ADULT).sum())}
 
 
 def interval_coverage(low: Reals, high: Reals, ages: Reals) -> dict[str, dict[str, float]]:

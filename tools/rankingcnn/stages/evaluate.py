@@ -13,7 +13,13 @@ from agefaces.tables import format_table
 from rankingcnn.documents import write_json
 from rankingcnn.engines import Engine
 from rankingcnn.files import write_whole
-from rankingcnn.metrics import errors_by_age, interval_coverage, ranker_accuracies, summarise_errors
+from rankingcnn.metrics import (
+    children_called_adults,
+    errors_by_age,
+    interval_coverage,
+    ranker_accuracies,
+    summarise_errors,
+)
 from rankingcnn.model import Model
 from rankingcnn.predictions import Predictions
 from rankingcnn.publishing import update_card
@@ -35,7 +41,7 @@ from rankingcnn.watcher import Watcher
 log = logging.getLogger(__name__)
 
 METHOD = "ranking_cnn"
-IN_THE_CARD = ("n", "mae", "cs", "constant_guess", "voting", "engine", "breakdowns")
+IN_THE_CARD = ("n", "mae", "cs", "constant_guess", "voting", "engine", "breakdowns", "children", "called_adults")
 
 
 def evaluate(run: Run, search: bool = False) -> dict[str, Any]:
@@ -123,6 +129,10 @@ class Trial:
             "MAE %.2f years on %s test images; always guessing %g gives %.2f. The report is %s",
             *(metrics["mae"], f"{metrics['n']:,}", guess["age"], guess["mae"], folder / results.REPORT_FILE),
         )
+        if metrics["children"]:
+            log.info(
+                "{called_adults:,} of the {children:,} children up to 12 are called 18 or over.".format_map(metrics)
+            )
         return metrics
 
     def _measure(self, ages: Reals, estimates: Estimates) -> dict[str, Any]:
@@ -132,6 +142,7 @@ class Trial:
         has_votes = card.thresholds and _voting(self.model, self.search) == "sum"
         return {
             **summarise_errors(estimates.ages, ages),
+            **children_called_adults(estimates.ages, ages),
             "outside_ages": int(((ages < card.ages[0]) | (ages > card.ages[1])).sum()),
             "constant_guess": {"age": guess, **summarise_errors(np.full_like(ages, guess), ages)},
             "voting": _voting(self.model, self.search),
