@@ -13,6 +13,7 @@ import rankingcnn
 from agefaces.images import read_image, resize_face
 from rankingcnn.augmentation import Augmentation
 from rankingcnn.backbones import convert_backbone, fetch_backbone
+from rankingcnn.bench.peers.plain_clip import clip_trunk
 from rankingcnn.bench.peers.plain_resnet import ResNet
 from rankingcnn.engines.torch import TorchEngine
 from rankingcnn.engines.torch.solver import Solver
@@ -23,7 +24,9 @@ from rankingcnn.nets import deploy_net
 from rankingcnn.recipe import BUILT_IN, load_recipe
 from support import TINY, changed_recipe, cli, pycaffe, read_json, refusal, rows
 
-MEAN, DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+# The means and deviations in the models' own config.json.
+IMAGENET = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+CLIP = torch.tensor([[0.48145466, 0.4578275, 0.40821073], [0.26862954, 0.26130258, 0.27577711]])[..., None, None]
 
 
 def recipe_with(text):
@@ -84,6 +87,8 @@ def test_separate_rankers_export_too(finished, faces):
 def test_every_built_in_recipe_loads(path):
     recipe = load_recipe(str(path))
     assert recipe.deploy().layer[0].input_param.shape[0].dim[-1] == recipe.crop_size
+    if recipe.backbone:  # the first filters hold the pixels' scale, and Adam's steps would be larger than they are
+        assert deploy_net(recipe.net, recipe.crop_size).layer[1].param[0].lr_mult == 0
 
 
 def downloaded(name):
@@ -93,7 +98,7 @@ def downloaded(name):
         pytest.skip(str(error))
 
 
-def converted_features(name, file, side):
+def converted_features(name, file, side, pixels=IMAGENET):
     """A random photo for PyTorch, and the features of the converted net in stock pycaffe and the torch engine."""
     recipe = load_recipe(name)
     deploy, bgr = deploy_net(recipe.net, side), np.random.default_rng(0).integers(0, 256, (1, 3, 8, 8), np.uint8)
@@ -101,23 +106,31 @@ def converted_features(name, file, side):
     crops = (bgr - np.array(recipe.mean)[:, None, None]).astype(np.float32)
     with TorchEngine("none", "float32").scorer(deploy, Path()) as scorer:
         *trunk, (head, shapes) = scorer.shapes.items()
-        weights = convert_backbone(file, deploy, dict(trunk)) | {head: [np.zeros(s, np.float32) for s in shapes]}
-        write_weights(Path("weights"), weights)
+        weights = convert_backbone(file, deploy, dict(trunk), recipe.deviations)
+        write_weights(Path("weights"), weights | {head: [np.zeros(s, np.float32) for s in shapes]})
         scorer.hold(crops)
         ours = scorer.features("weights", np.arange(1))
     Path("deploy").write_text(to_text(deploy))
     np.save("crops.npy", crops)
     script = f"""net = caffe.Net('deploy', 'weights', caffe.TEST); net.forward(data=np.load('crops.npy'))
 result = net.blobs['{deploy.layer[-2].bottom[0]}'].data.reshape(1, -1).tolist()"""
-    return (torch.tensor(bgr).flip(1) / 255 - MEAN) / DEVIATION, [ours, np.array(pycaffe(script, "."))]
+    return (torch.tensor(bgr).flip(1) / 255 - pixels[0]) / pixels[1], [ours, np.array(pycaffe(script, "."))]
 
 
-@pytest.mark.parametrize(("name", "depth"), [("best", 18), ("best_resnet50", 50)])
+@pytest.mark.parametrize(("name", "depth"), [("best_resnet18", 18), ("best_resnet50", 50)])
 def test_a_converted_resnet_equals_the_original(name, depth):
     original = ResNet(depth, 1000).eval()
     original.load_state_dict(safetensors.torch.load_file(file := downloaded(name)))
     photo, found = converted_features(name, file, 126)
     expected = original.features(photo).detach().numpy()
+    assert np.abs(np.array(found) - expected).max() < 1e-4 * expected.max()
+
+
+def test_a_converted_clip_equals_the_original():
+    original, tensors = clip_trunk().eval(), safetensors.torch.load_file(file := downloaded("best"))
+    original.load_state_dict({name: tensor for name, tensor in tensors.items() if not name.startswith("head.")})
+    photo, found = converted_features("best", file, 128, CLIP)
+    expected = original(photo).detach().numpy()
     assert np.abs(np.array(found) - expected).max() < 1e-4 * expected.max()
 
 
@@ -135,10 +148,11 @@ def test_a_converted_vgg_equals_the_original():
     assert np.abs(np.array(found) - x.flatten(1).numpy()).max() < 1e-4 * x.max().item()
 
 
-def test_a_backbone_from_a_file_trains_resumably_and_exports(faces):
-    safetensors.torch.save_file(ResNet(18, 1).state_dict(), "own.safetensors")
-    sizes = "image_size = 32\ncrop_size = 30\nbatch_size = 8"
-    Path("mine.toml").write_text(f'extends = "best"\nbackbone = "own.safetensors"\n{sizes}')
+@pytest.mark.parametrize(("name", "net"), [("best", clip_trunk), ("best_resnet18", lambda: ResNet(18, 1))])
+def test_a_backbone_from_a_file_trains_and_exports(faces, name, net):
+    safetensors.torch.save_file(net().state_dict(), "own.safetensors")
+    sizes = "image_size = 32\ncrop_size = 32\nbatch_size = 8"
+    Path("mine.toml").write_text(f'extends = "{name}"\nbackbone = "own.safetensors"\n{sizes}')
     cli("finetune", "--data", faces, "--recipe", "mine.toml", "--iterations", 3)
     assert "converted from own.safetensors" in Path("weights/default/README.md").read_text()
     assert_onnx_agrees("weights/default", sorted(faces.parent.glob("*.png"))[::100])

@@ -1,7 +1,7 @@
 """Pretrained nets from timm's safetensors files, converted to Caffe's blobs and Caffe's pixels."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,6 @@ from rankingcnn.formats.schema import Message
 from rankingcnn.formats.weights import Floats, Shapes, Weights, fit_weights
 
 HUB_FILE = "model.safetensors"
-IMAGENET_DEVIATIONS = 255 * np.array([0.229, 0.224, 0.225], np.float32)  # of red, green and blue
 SCALE_SUFFIX = ".scale"  # Caffe needs a Scale layer for what PyTorch's BatchNorm learns
 
 
@@ -34,8 +33,8 @@ def fetch_backbone(name: str) -> Path:
         ) from None
 
 
-def convert_backbone(file: Path, net: Message, shapes: Shapes) -> Weights:
-    """The blobs for the layers in `shapes`. They take BGR from 0 to 255, minus ImageNet's mean."""
+def convert_backbone(file: Path, net: Message, shapes: Shapes, deviations: Sequence[float]) -> Weights:
+    """The blobs for the layers in `shapes`. The first divides by `deviations`, since the net takes BGR of 0-255."""
     require("backbones")
     import safetensors.numpy
 
@@ -56,7 +55,7 @@ def convert_backbone(file: Path, net: Message, shapes: Shapes) -> Weights:
             weights[layer.name] = blobs
     weights = fit_weights(weights, shapes, file)
     first = weights[layers[0].name]
-    first[0] = np.ascontiguousarray((first[0] / IMAGENET_DEVIATIONS[:, None, None])[:, ::-1])
+    first[0] = first[0][:, ::-1] / np.array(deviations, np.float32)[:, None, None]
     return weights
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
 
 from agefaces.detectors import DetectorName
 from agefaces.records import MAX_AGE
@@ -23,6 +23,7 @@ MAX_IMAGE_SIZE = 1024
 MAX_EXTENSIONS = 20
 FILE_KEYS = ("net", "base_solver", "ranker_solver")
 PAPER_AGES = (16, 66)
+IMAGENET_DEVIATIONS = (57.375, 57.12, 58.395)  # of blue, green and red
 
 Crops = Literal["centre", "mirror", "ten"]
 HeadKind = Literal["separate", "shared", "classes"]
@@ -55,6 +56,7 @@ class Recipe(BaseModel):
     backbone: str | None = None
     frozen_until: str | None = None
     mean: tuple[float, float, float] | None = None
+    deviations: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = IMAGENET_DEVIATIONS
     augment: Augmentation | None = None
 
     @property

@@ -73,7 +73,7 @@ def _open(name: str, gpu: str, precision: str) -> Engine:
 
 @contextmanager
 def _without_collecting() -> Iterator[None]:
-    """Importing torch makes a million objects and no garbage, and the collector would search them again and again."""
+    """Importing torch makes many objects and no garbage, and the collector would search them again and again."""
     was_on = gc.isenabled()
     gc.disable()
     try:

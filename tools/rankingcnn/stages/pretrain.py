@@ -15,6 +15,7 @@ from rankingcnn.formats.weights import Shapes, Weights, fit_weights, read_weight
 from rankingcnn.jobs import RECORD_FILE, WEIGHTS_FILE, JobRecord, finished_record
 from rankingcnn.metrics import chance_test
 from rankingcnn.nets import head_of
+from rankingcnn.recipe import IMAGENET_DEVIATIONS
 from rankingcnn.run import Run
 from rankingcnn.shelf import claim_folders
 from rankingcnn.stages.planning import BACKBONE_FOLDER, BASE_FOLDER, BasePlan, mean_image, ranker_solver
@@ -68,12 +69,13 @@ def _validate(run: Run, plan: BasePlan) -> dict[str, float]:
 
 def _adopt_backbone(run: Run, name: str, folder: Path) -> JobRecord:
     def convert(shapes: Shapes) -> Weights:
-        return convert_backbone(fetch_backbone(name), run.recipe.deploy(), shapes)
+        return convert_backbone(fetch_backbone(name), run.recipe.deploy(), shapes, run.recipe.deviations)
 
     is_file = name.endswith(".safetensors") and Path(name).is_file()
     origin = f"converted from {Path(name).name if is_file else name}"
     log.info("The trunk is %s.", origin)
-    return _adopt(run, folder, sha256(Path(name)) if is_file else name, origin, convert)
+    own_scale = "" if run.recipe.deviations == IMAGENET_DEVIATIONS else f" {run.recipe.deviations}"
+    return _adopt(run, folder, (sha256(Path(name)) if is_file else name) + own_scale, origin, convert)
 
 
 def _adopt_caffemodel(run: Run, source: Path) -> JobRecord:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from rankingcnn.bench.peers.plain_clip import clip_trunk
 from rankingcnn.bench.peers.plain_resnet import ResNet
 from rankingcnn.engines.torch.device import open_device
 from rankingcnn.engines.torch.feeds import ImageFeed, read_labels, record_numbers
@@ -17,6 +18,8 @@ from rankingcnn.formats.schema import TRAIN, Message
 from rankingcnn.jobs import LOG_FILE, SOLVER_FILE
 from rankingcnn.recipe import load_recipe
 from rankingcnn.solvers import NET_FILE
+
+RESNETS = ("resnet18", "resnet50_clip")
 
 
 def stock_modules(layer: Message) -> list[nn.Module]:
@@ -40,8 +43,12 @@ def stock_modules(layer: Message) -> list[nn.Module]:
 def _model(
     net: Message, solver: Message, outputs: int, sample: torch.Tensor
 ) -> tuple[nn.Module, torch.optim.Optimizer]:
-    if net.name == "resnet18":
-        resnet = ResNet(18, outputs).to(sample.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if net.name in RESNETS:
+        resnet = ResNet(18, outputs) if net.name == "resnet18" else clip_trunk().append(nn.Linear(2048, outputs))
+        resnet.to(sample.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for layer in net.layer:
+            if layer.batch_norm_param.use_global_stats or (layer.type == "Convolution" and layer.param):
+                resnet.get_submodule(layer.name).requires_grad_(False).eval()  # the recipe has frozen it
         return resnet, torch.optim.AdamW(resnet.parameters(), solver.base_lr, weight_decay=solver.weight_decay)
     model = nn.Sequential(*(module for layer in net.layer for module in stock_modules(layer))).to(sample.device)
     model(sample)
@@ -54,7 +61,7 @@ def train(folder: Path, gpu: str) -> None:
     solver = parse_solver((folder / SOLVER_FILE).read_text(), SOLVER_FILE)
     device, (images, labels) = open_device(gpu), data_layers(net, TRAIN)
     torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.benchmark = True
-    augment = load_recipe("best").augment if net.name == "resnet18" else None
+    augment = load_recipe("best").augment if net.name in RESNETS else None
     feed, rng = ImageFeed(images, folder, True, device, augment), np.random.default_rng(0)
     if device.is_gpu and not augment:
         feed.keep_on_device()
