@@ -143,6 +143,6 @@ def _solver(run: Run, store: Store, text: str, iterations: int | None, passes: f
 
 def _job(run: Run, folder: Path, title: str, net: Message, solver: Message, start: str | None, inputs: str) -> Job:
     augment = run.recipe.augment
-    extra = [augment.model_dump()] if augment else []
+    extra = [augment.identity] if augment else []
     identity = fingerprint(inputs, net.SerializeToString(), solver.SerializeToString(), *extra)
     return Job(run.folder, run.folder / folder, title, net, solver, start, identity, augment)
