@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from random_nets import random_ranker
-from rankingcnn.engines.torch import TorchEngine, fourier, winograd
+from rankingcnn.engines.torch import TorchEngine, fourier, spatial, winograd
 from rankingcnn.formats.databases import image_record, write_database
 from rankingcnn.formats.prototxt import parse_solver, to_text
 from rankingcnn.formats.schema import TRAIN
@@ -105,6 +105,7 @@ layer { name: "prob" type: "Sigmoid" bottom: "head" top: "prob" }"""
 
 def force(monkeypatch, method):
     """Nets that are small enough for Caffe would never take the fast convolutions."""
+    monkeypatch.setattr(spatial, "has_slow_products", lambda _: method == "direct")
     monkeypatch.setattr(fourier, "pays_off", lambda *_: method != "direct")
     monkeypatch.setattr(winograd, "pays_off", lambda *_: method == "winograd")
     if method == "fourier":

@@ -42,7 +42,7 @@ def measure(bench: Bench) -> Iterator[Measurement]:
             group = GROUP.search(log.read_text())
             at_once = int(group[1]) if group else 1 if device.is_gpu else rankers
             yield from_log(case, contender, log, at_once, rankers * iterations, timing)
-        timing = timed(*PEERS, "train", log.parent, bench.gpu)
+        timing = timed(*PEERS, "train", log.parent, bench.gpu, "float32")
         yield from_log(case, "plain PyTorch", log, 1, iterations, timing)
         shutil.rmtree(run)
 

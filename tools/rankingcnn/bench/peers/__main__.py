@@ -7,7 +7,7 @@ task, *arguments = sys.argv[1:]
 if task == "train":
     from rankingcnn.bench.peers.plain_torch import train
 
-    train(Path(arguments[0]), arguments[1])
+    train(Path(arguments[0]), *arguments[1:])
 elif task == "predict":
     from rankingcnn.bench.peers.runtimes import predict
 

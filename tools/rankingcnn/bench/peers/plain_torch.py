@@ -55,7 +55,7 @@ def _model(
     return model, torch.optim.SGD(model.parameters(), solver.base_lr, solver.momentum, weight_decay=solver.weight_decay)
 
 
-def train(folder: Path, gpu: str) -> None:
+def train(folder: Path, gpu: str, precision: str) -> None:
     """It gets our data feed and allocator settings, so that only the net and the solver differ."""
     net = parse_net((folder / NET_FILE).read_text(), NET_FILE)
     solver = parse_solver((folder / SOLVER_FILE).read_text(), SOLVER_FILE)
@@ -72,7 +72,8 @@ def train(folder: Path, gpu: str) -> None:
         batch = feed.blob(feed.draw(iteration, rng).to(device.where), torch.float32)
         batch = batch if augment else batch.contiguous()  # a ResNet is quicker with its channels last
         truth = targets[record_numbers(iteration, feed.batch_size, feed.count)]
-        loss = nn.functional.binary_cross_entropy_with_logits(model(batch).view_as(truth), truth)
+        with torch.autocast(device.where.type, torch.bfloat16, enabled=precision == "bfloat16"):
+            loss = nn.functional.binary_cross_entropy_with_logits(model(batch).view_as(truth), truth)
         optimiser.zero_grad()
         torch.autograd.backward(loss)
         optimiser.step()

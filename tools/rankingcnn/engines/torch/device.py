@@ -4,6 +4,7 @@ import ctypes
 import platform
 import warnings
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import find_spec
 from shutil import which
 
@@ -49,6 +50,14 @@ def open_device(gpu: str) -> Device:
     _keep_freed_memory()
     abilities = torch.cpu.get_capabilities()
     return Device(torch.device("cpu"), "the CPU", bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16")))
+
+
+@cache
+def has_slow_products(dtype: torch.dtype) -> bool:
+    """On AMD's Zen 5 and later, MKL multiplies float32 matrices at under half the rate of oneDNN's convolutions."""
+    abilities = torch.cpu.get_capabilities()
+    is_zen5 = abilities.get("sse4a") and abilities.get("avx512_vp2intersect")  # only AMD's CPUs have the first
+    return bool(is_zen5) and dtype == torch.float32
 
 
 def gpu_fault(number: int) -> str | None:

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rankingcnn.engines.torch import fourier, winograd
+from rankingcnn.engines.torch.device import has_slow_products
 from rankingcnn.engines.torch.kernels import as_pixels, max_pool, normalise_across_channels, window_sums
 from rankingcnn.engines.torch.steps import Builder, misfit, refusal
 from rankingcnn.formats.schema import Message
@@ -37,7 +38,8 @@ def convolution(net: Builder, layer: Message, source: int) -> int:
         return functional.linear(patches, flat).permute(0, 3, 1, 2)
 
     def convolve(x: Tensor, w: Tensor) -> Tensor:
-        if plain and stride == (1, 1) and x.device.type == "cpu":
+        as_products = plain and stride == (1, 1) and x.device.type == "cpu"
+        if as_products and not (max(kernel) <= winograd.TAPS and has_slow_products(x.dtype)):
             if kernel == (1, 1) and not any(pad):
                 flat, restore = as_pixels(x)
                 return restore(functional.linear(flat, w.flatten(1).to(x.dtype)))
