@@ -1,6 +1,7 @@
 """Finding a device that really works, and what it can do."""
 
 import ctypes
+import os
 import platform
 import warnings
 from dataclasses import dataclass
@@ -48,6 +49,7 @@ def open_device(gpu: str) -> Device:
             raise InputError(f"GPU {number} was asked for, but {fault}")
     torch.set_num_threads(min(count_cores(), torch.get_num_threads()))
     _keep_freed_memory()
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for blobs; torch reads this at its first tensor
     abilities = torch.cpu.get_capabilities()
     return Device(torch.device("cpu"), "the CPU", bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16")))
 

@@ -15,7 +15,7 @@ from rankingcnn.formats.schema import Message
 
 HISTORIES = {"SGD": 1, "Nesterov": 1, "Adam": 2, "AdamW": 2}  # blobs kept for each parameter
 WARM_UP_SHARE = 0.1  # of a one_cycle schedule
-LATE_STEP = torch.tensor(1e9)  # by which torch's own bias correction is 1
+LATE_STEP = 1e9  # by which torch's own bias correction is 1
 
 
 class Solver:
@@ -93,7 +93,7 @@ class Solver:
         if isinstance(rate, float) and self._type.startswith("Adam") and not self._l1:
             rule = {"lr": rate, "beta1": momentum, "beta2": self._momentum2, "eps": self._delta, "weight_decay": decay}
             rule |= {"decoupled_weight_decay": self._type == "AdamW", "amsgrad": False, "maximize": False}
-            adam([weight], [gradient], [velocity], [history[1]], [], [LATE_STEP], fused=True, **rule)
+            adam([weight], [gradient], [velocity], [history[1]], [], [torch.tensor(LATE_STEP)], fused=True, **rule)
             return
         if self._type == "AdamW":  # the decay bypasses the moments
             weight.mul_(1 - rate * decay)
