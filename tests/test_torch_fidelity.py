@@ -108,8 +108,6 @@ def force(monkeypatch, method):
     monkeypatch.setattr(spatial, "has_slow_products", lambda _: method == "direct")
     monkeypatch.setattr(fourier, "pays_off", lambda *_: method != "direct")
     monkeypatch.setattr(winograd, "pays_off", lambda *_: method == "winograd")
-    if method == "fourier":
-        monkeypatch.setattr(winograd, "can_run", lambda *_: False)
 
 
 @pytest.mark.parametrize("method", ["direct", "fourier", "winograd"])
@@ -151,6 +149,10 @@ def test_a_fast_convolution_equals_a_direct_one(seed, convolve, kernels):
 def test_a_fast_convolution_serves_batches_and_not_single_photos(method, kernel, shape):
     weight = torch.empty(256, shape[0], kernel, kernel)
     assert method.pays_off(torch.empty(20, *shape), weight) and not method.pays_off(torch.empty(1, *shape), weight)
+
+
+def test_a_3x3_filter_stays_out_of_the_frequency_domain():
+    assert not fourier.pays_off(torch.empty(64, 128, 32, 32, dtype=torch.bfloat16), torch.empty(128, 128, 3, 3))
 
 
 @pytest.mark.parametrize(

@@ -116,12 +116,11 @@ def fourier_convolution(x: Tensor, weight: Tensor, pad: tuple[int, ...]) -> Tens
 
 def pays_off(x: Tensor, weight: Tensor) -> bool:
     """Whether this beats a direct convolution on a CPU. A rule, not a timing, so that runs repeat exactly."""
-    batch, channels, height, width = x.shape
-    if min(channels, len(weight)) < 64 or max(height, width) > 64:
+    (batch, channels, height, width), (rows, columns) = x.shape, weight.shape[2:]
+    if min(channels, len(weight)) < 64 or max(height, width) > 64 or max(rows, columns) <= 3:
         return False
     if x.dtype == torch.bfloat16 and torch.cpu.get_capabilities().get("amx_bf16"):
         return False  # matrix units make the multiplications cheap, and the transforms no cheaper
-    rows, columns = weight.shape[2:]
     products = 3 * ((height + rows // 2) // 2 + 1) * (width + columns // 2)
     # Measured: transforming the filters costs as much as 40 images, and these thin products run at half speed.
     return 2 * products * (batch + 40) < batch * height * width * rows * columns

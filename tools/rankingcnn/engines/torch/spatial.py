@@ -43,11 +43,10 @@ def convolution(net: Builder, layer: Message, source: int) -> int:
             if kernel == (1, 1) and not any(pad):
                 flat, restore = as_pixels(x)
                 return restore(functional.linear(flat, w.flatten(1).to(x.dtype)))
-            if not winograd.can_run(x, w):
-                if fourier.pays_off(x, w):
-                    return fourier.fourier_convolution(x, w.to(x.dtype), pad)
-            elif winograd.pays_off(x, w):
+            if winograd.can_run(x, w) and winograd.pays_off(x, w):
                 return winograd.winograd_convolution(x, w, pad)
+            if fourier.pays_off(x, w):
+                return fourier.fourier_convolution(x, w.to(x.dtype), pad)
         x, w = (tensor.to(x.dtype).contiguous(memory_format=torch.channels_last) for tensor in (x, w))
         return functional.conv2d(x, w, None, stride, pad, dilation, groups)
 
