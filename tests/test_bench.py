@@ -30,6 +30,7 @@ def test_a_peer_computes_the_same_ages(finished, faces, runtime):
     assert (predict(runtime, finished / "model", faces.parent) == ours).mean() > 0.97  # it may use bfloat16
 
 
-def test_the_docs_show_the_results_file():
-    results = Results.model_validate_json((ROOT / "docs/benchmark.json").read_text())
+@pytest.mark.parametrize("file", sorted(ROOT.glob("docs/benchmark*.json")), ids=lambda file: file.name)
+def test_the_docs_show_the_results_file(file):
+    results = Results.model_validate_json(file.read_text())
     assert to_markdown(results) in (ROOT / "docs/results.md").read_text()
