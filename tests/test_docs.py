@@ -50,8 +50,7 @@ def shrunk(arguments, data):
 def test_the_commands_and_the_code_run(page, finished, faces):
     shutil.copytree(finished, "runs/default")
     cli("finetune", "--out", "weights/default")  # or the copy would publish into the shared fixture
-    for name in ("other", "fgnet"):
-        Path(name).symlink_to(faces.parent)
+    Path("fgnet" if page.stem == "results" else "other").symlink_to(faces.parent)
     Path("photos").mkdir()
     shutil.copy(faces.parent / "drawn_30_00.png", "photos/drawn_30_99.png")
     cv2.imwrite("photo.jpg", cv2.imread("photos/drawn_30_99.png"))
