@@ -68,7 +68,8 @@ def test_images_kept_on_the_device_give_the_same_batches(finished):
     kept.keep_on_device()
     for batch in (0, 1, 18, 40):
         one, other = (
-            feed.blob(feed.draw(batch, np.random.default_rng(batch)), torch.float32) for feed in (streamed, kept)
+            feed.blob(feed.draw(*next(feed.read(batch)), np.random.default_rng(batch)), torch.float32)
+            for feed in (streamed, kept)
         )
         assert torch.equal(one, other)
 

@@ -25,15 +25,17 @@ def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     return iter(lambda: list(itertools.islice(stream, size)), [])
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], at_once: int = 8) -> Iterator[Result]:
-    """`map` in threads, which take `at_once` items at a time and stay only a little ahead of the reader."""
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterable[Item], at_once: int = 8, turns: int = 4
+) -> Iterator[Result]:
+    """`map` in threads, which take `at_once` items at a time and stay at most `turns` ahead of the reader."""
     threads = min(count_cores(), MAX_THREADS)
     pool = ThreadPoolExecutor(threads)
     ahead: deque[Future[list[Result]]] = deque()
     try:
         for chunk in chunks(items, at_once):
             ahead.append(pool.submit(list, map(work, chunk)))
-            if len(ahead) > 4 * threads:
+            if len(ahead) > turns * threads:
                 yield from ahead.popleft().result()
         while ahead:
             yield from ahead.popleft().result()

@@ -1,21 +1,20 @@
 """A ranker in stock torch.nn modules and torch.optim, as a first port from Caffe would have it."""
 
 import time
+from itertools import islice
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import nn
 
 from rankingcnn.bench.peers.plain_clip import clip_trunk
 from rankingcnn.bench.peers.plain_resnet import ResNet
 from rankingcnn.engines.torch.device import open_device
-from rankingcnn.engines.torch.feeds import ImageFeed, read_labels, record_numbers
-from rankingcnn.engines.torch.phase import data_layers
+from rankingcnn.engines.torch.phase import Phase
 from rankingcnn.formats.logs import loss_line
 from rankingcnn.formats.prototxt import parse_net, parse_solver
 from rankingcnn.formats.schema import TRAIN, Message
-from rankingcnn.jobs import LOG_FILE, SOLVER_FILE
+from rankingcnn.jobs import LOG_FILE, SOLVER_FILE, Job
 from rankingcnn.recipe import load_recipe
 from rankingcnn.solvers import NET_FILE
 
@@ -59,19 +58,19 @@ def train(folder: Path, gpu: str, precision: str) -> None:
     """It gets our data feed and allocator settings, so that only the net and the solver differ."""
     net = parse_net((folder / NET_FILE).read_text(), NET_FILE)
     solver = parse_solver((folder / SOLVER_FILE).read_text(), SOLVER_FILE)
-    device, (images, labels) = open_device(gpu), data_layers(net, TRAIN)
+    device, augment = open_device(gpu), load_recipe("best").augment if net.name in RESNETS else None
     torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.benchmark = True
-    augment = load_recipe("best").augment if net.name in RESNETS else None
-    feed, rng = ImageFeed(images, folder, True, device, augment), np.random.default_rng(0)
+    phase = Phase([Job(folder, folder, net.name, net, solver, None, "", augment)], TRAIN, device, torch.float32)
+    phase.net.masks.clear()  # stock dropout draws its own
+    feed, targets = phase.images, phase.labels[0].float()
     if device.is_gpu and not augment:
         feed.keep_on_device()
-    targets = read_labels(labels, folder / labels.data_param.source).to(device.where).float()
     model, optimiser = _model(net, solver, targets[0].numel(), torch.zeros(2, *feed.shape, device=device.where))
     lines, shown_at = [], time.perf_counter()
-    for iteration in range(solver.max_iter):
-        batch = feed.blob(feed.draw(iteration, rng).to(device.where), torch.float32)
+    for iteration, drawn in enumerate(islice(phase.batches(0), solver.max_iter)):
+        images, records = (t.pin_memory().to(device.where, non_blocking=True) if device.is_gpu else t for t in drawn)
+        batch, truth = feed.blob(images, torch.float32), targets[records]
         batch = batch if augment else batch.contiguous()  # a ResNet is quicker with its channels last
-        truth = targets[record_numbers(iteration, feed.batch_size, feed.count)]
         with torch.autocast(device.where.type, torch.bfloat16, enabled=precision == "bfloat16"):
             loss = nn.functional.binary_cross_entropy_with_logits(model(batch).view_as(truth), truth)
         optimiser.zero_grad()

@@ -4,6 +4,7 @@ Each feed works in two parts: `draw` makes small tensors on the host, and `blobs
 layer's tops on the device, where a CUDA graph can replay it.
 """
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from agefaces.parallel import chunks
 from rankingcnn.augmentation import Augmentation
 from rankingcnn.engines.torch.device import Device
 from rankingcnn.engines.torch.steps import misfit, refusal
@@ -43,8 +45,10 @@ class ImageFeed:
         self._scale, self._mirror, self._training = settings.scale, settings.mirror, training
         self._device, self._augment = device.where, augment
         self._resident: tuple[Tensor, Tensor] | None = None
-        self._records: Iterator[tuple[Planes, int]] = iter(())
-        self._next_batch = -1
+
+    @property
+    def is_on_device(self) -> bool:
+        return self._resident is not None
 
     @property
     def stored_bytes(self) -> int:
@@ -56,20 +60,23 @@ class ImageFeed:
             images[index] = torch.tensor(image)
         self._resident = images, torch.tensor(self._mean, device=self._device)
 
-    def draw(self, batch: int, rng: np.random.Generator) -> Tensor:
+    def read(self, first: int) -> Iterator[tuple[int, list[Planes]]]:
+        """Each batch's number and stored images, without end. Those that are on the device need no reading."""
+        if self._resident:
+            return ((batch, []) for batch in itertools.count(first))
+        images = (image for image, _ in read_database(self.path, first * self.batch_size, ENDLESS))
+        return enumerate(chunks(images, self.batch_size), first)
+
+    def draw(self, batch: int, images: list[Planes], rng: np.random.Generator) -> Tensor:
         slack = np.subtract(self._stored[1:], self.shape[1:])[:, None]
         random = rng.integers(0, slack + 1, (2, self.batch_size))
         tops, lefts = random if self._training else np.broadcast_to(slack // 2, random.shape)
         flips = rng.integers(0, 1 + self._mirror, self.batch_size)
         if self._resident:
             return torch.from_numpy(np.stack([record_numbers(batch, self.batch_size, self.count), tops, lefts, flips]))
-        if batch != self._next_batch:
-            self._records = read_database(self.path, batch * self.batch_size, ENDLESS)
-        self._next_batch = batch + 1
         crops = np.empty((self.batch_size, *self.shape), np.float32)
-        for crop, top, left, flip in zip(crops, tops, lefts, flips, strict=True):
+        for crop, image, top, left, flip in zip(crops, images, tops, lefts, flips, strict=True):
             window = np.s_[:, top : top + self.shape[1], left : left + self.shape[2]]
-            image, _ = next(self._records)
             if self._augment:
                 image = self._augment.apply(image, rng)
             np.subtract(image[window], self._mean[window], out=crop[..., ::-1] if flip else crop)

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
@@ -47,6 +48,7 @@ class Group:
             spare = device.free_bytes() - self._lanes.count * working_bytes(self._net, self._train.images.batch_size)
             if self._train.images.stored_bytes < 0.8 * spare and not jobs[0].augment:
                 self._train.images.keep_on_device()
+        self._batches = self._train.batches(iteration * jobs[0].solver.iter_size)
         self._share, self._loss, self._update = self._train.share, self._total_loss, self._solver.update
         if device.compiles:
             self._share = torch.compile(self._share, dynamic=False)
@@ -56,8 +58,7 @@ class Group:
 
     def step(self) -> Tensor:
         """One iteration of every member. Returns their losses."""
-        size, rate = self._solver.settings.iter_size, self._solver.rate(self.iteration)
-        drawn = [self._train.draw(self.iteration * size + part) for part in range(size)]
+        rate, drawn = self._solver.rate(self.iteration), list(islice(self._batches, self._solver.settings.iter_size))
         self.iteration += 1
         return self._replay(rate, drawn) if self._replay else self._step_all(rate, drawn)
 
@@ -76,8 +77,8 @@ class Group:
             settings.test_iter[0],
         )
         sums = torch.zeros(len(self.members), len(outputs), device=self._device.where)
-        for batch in range(earlier * batches, (earlier + 1) * batches):
-            shared, labels = phase.share([tensor.to(self._device.where) for tensor in phase.draw(batch)])
+        for drawn in islice(phase.batches(earlier * batches), batches):
+            shared, labels = phase.share([tensor.to(self._device.where) for tensor in drawn])
             for member, own, row in zip(self.members, labels, sums, strict=True):
                 row += torch.stack(phase.net.run({**shared, phase.label: own}, member.weights, list(outputs.values())))
         return [dict(zip(outputs, row, strict=True)) for row in (sums / batches).tolist()]
