@@ -9,7 +9,7 @@ from rankingcnn.engines.torch import TorchEngine, fourier, spatial, winograd
 from rankingcnn.formats.databases import image_record, write_database
 from rankingcnn.formats.prototxt import parse_solver, to_text
 from rankingcnn.formats.schema import TRAIN
-from rankingcnn.formats.weights import read_state, read_weights, write_mean
+from rankingcnn.formats.weights import read_state, read_weights, write_mean, write_weights
 from rankingcnn.jobs import Job
 from rankingcnn.nets import Feed, deploy_net, training_net
 from rankingcnn.recipe import load_recipe
@@ -74,7 +74,7 @@ def assert_same_training(folder, text, side, batch, settings, scale=0.02):
             tolerance = 1e-3 if before.any() else 5e-3
             assert np.abs(got - wanted).max() <= tolerance * np.abs(wanted).max(), name
             # Weights that hardly move would pass that bound whatever the solver did.
-            assert np.linalg.norm(got - wanted) < 0.02 * np.linalg.norm(wanted - before), name
+            assert np.linalg.norm(got - wanted) <= 0.02 * np.linalg.norm(wanted - before), name
 
 
 @pytest.mark.parametrize("seed", range(len(SOLVERS)))
@@ -117,6 +117,17 @@ def test_a_residual_block_scores_and_trains_as_in_caffe(tmp_path, monkeypatch, m
     force(monkeypatch, method)
     assert_same_scores(tmp_path, RESIDUAL, 15, 5)
     assert_same_training(tmp_path, RESIDUAL, 15, 4, f"base_lr: 0.001 {STEP}")
+
+
+@pytest.mark.parametrize("method", ["direct", "winograd"])
+def test_stored_statistics_go_into_the_filters_and_train_as_in_caffe(tmp_path, monkeypatch, method):
+    force(monkeypatch, method)
+    text = RESIDUAL.replace("moving_average_fraction: 0.9", "use_global_stats: true")
+    assert_same_scores(tmp_path, text, 15, 5)
+    start = read_weights(tmp_path / "start")
+    start["a_norm"] = [np.float32(blob) for blob in ([3, -2, 0, 1, 5, -4], [2, 9, 1, 4, 7, 3], [2])]
+    write_weights(tmp_path / "start", start)
+    assert_same_training(tmp_path, text, 15, 4, f"base_lr: 0.001 {STEP}")
 
 
 @pytest.mark.parametrize("name", ["paper", "released", "cpu", "demo"])

@@ -37,18 +37,18 @@ def convolution(net: Builder, layer: Message, source: int) -> int:
         flat = functional.pad(w.permute(0, 2, 3, 1).flatten(1), filling).to(patches.dtype)
         return functional.linear(patches, flat).permute(0, 3, 1, 2)
 
-    def convolve(x: Tensor, w: Tensor) -> Tensor:
+    def convolve(x: Tensor, w: Tensor, b: Tensor | None = None) -> Tensor:
         as_products = plain and stride == (1, 1) and x.device.type == "cpu"
         if as_products and not (max(kernel) <= winograd.TAPS and has_slow_products(x.dtype)):
             if kernel == (1, 1) and not any(pad):
                 flat, restore = as_pixels(x)
-                return restore(functional.linear(flat, w.flatten(1).to(x.dtype)))
+                return restore(functional.linear(flat, w.flatten(1).to(x.dtype), b))
             if winograd.can_run(x, w) and winograd.pays_off(x, w):
-                return winograd.winograd_convolution(x, w, pad)
+                return _biased(winograd.winograd_convolution(x, w, pad), b)
             if fourier.pays_off(x, w):
-                return fourier.fourier_convolution(x, w.to(x.dtype), pad)
+                return _biased(fourier.fourier_convolution(x, w.to(x.dtype), pad), b)
         x, w = (tensor.to(x.dtype).contiguous(memory_format=torch.channels_last) for tensor in (x, w))
-        return functional.conv2d(x, w, None, stride, pad, dilation, groups)
+        return functional.conv2d(x, w, b, stride, pad, dilation, groups)
 
     if plain and not net.steps and channels <= 4 and min(stride) > 2:
         # Libraries convolve three channels slowly. Cut into patches, once for all rankers, it is one product.
@@ -56,11 +56,15 @@ def convolution(net: Builder, layer: Message, source: int) -> int:
         patches = net.step(cut_patches, source, shape=(rows, columns, channels * math.prod(kernel) + filling[1]))
         result = net.step(multiply_patches, patches, shape=shape, parameter=weight)
     else:
-        result = net.step(convolve, source, shape=shape, parameter=weight)
+        result = net.step(convolve, source, shape=shape, parameter=weight, kind="convolution")
     if not settings.bias_term:
         return result
     bias = net.parameter(layer, (outputs,), settings.bias_filler)
-    return net.step(lambda x, b: x + b.to(x.dtype)[:, None, None], result, parameter=bias, kind="rising")
+    return net.step(_biased, result, parameter=bias, kind="rising")
+
+
+def _biased(x: Tensor, bias: Tensor | None) -> Tensor:
+    return x if bias is None else x + bias.to(x.dtype)[:, None, None]
 
 
 def pooling(net: Builder, layer: Message, source: int) -> int:

@@ -14,7 +14,7 @@ from rankingcnn.formats.schema import Message
 from rankingcnn.formats.weights import Floats
 
 Shape = tuple[int, ...]  # of one image's blob, without the batch
-StepKind = Literal["rising", "max pool", "batch norm", "other"]
+StepKind = Literal["rising", "max pool", "convolution", "batch norm", "other"]
 
 FILLERS = ("constant", "gaussian", "uniform", "xavier", "msra")
 
