@@ -17,7 +17,8 @@ if MYPY:
     from typing import Any
 
 MARKER = "rankingcnn-reply "
-BATCH = 50
+LARGEST_BATCH = 50
+NUMBERS_PER_BATCH = 10**8  # Caffe keeps every blob, and BatchNorm two more copies of its own
 
 
 def reply(value):
@@ -45,6 +46,8 @@ def main():
     reply([[name, [list(blob.data.shape) for blob in blobs]] for name, blobs in net.params.items()])
 
     source = net.blobs[net.inputs[0]]
+    numbers_per_image = sum(blob.count for blob in net.blobs.values()) // source.num
+    size = min(max(NUMBERS_PER_BATCH // numbers_per_image, 1), LARGEST_BATCH)
     crops = None  # type: Any
     loaded = None
     for line in iter(requests.readline, b""):
@@ -58,8 +61,8 @@ def main():
             loaded = request["weights"]
             net.copy_from(str(loaded))
         scores = []
-        for start in range(0, len(request["rows"]), BATCH):
-            batch = crops[request["rows"][start : start + BATCH]]
+        for start in range(0, len(request["rows"]), size):
+            batch = crops[request["rows"][start : start + size]]
             source.reshape(*batch.shape)
             source.data[...] = batch
             net.forward()

@@ -18,6 +18,8 @@ from rankingcnn.ranking import Rows
 CACHE_BYTES = 1.4e9  # with a chunk of crops beside it, the process stays under 4 GB
 MANY_CROPS = 400
 NUMBERS_PER_BATCH = 2e8
+# Each batch lays all the filters out anew. A deep net frees most of its blobs on the way, and so has room for more.
+DEEP_NETS_BATCH, DEEP_NETS_NUMBERS = 16, 1e9
 FEWEST_FOR_BFLOAT16 = 6  # for fewer crops, converting the weights costs more than it saves
 # bfloat16's error in a score, as a share of the sum of the head's terms without their signs.
 # docs/torch.md has the largest share that was measured.
@@ -35,7 +37,9 @@ class TorchScorer:
         self._folder = folder
         # A GPU is quick enough in float32, where no vote needs a second look.
         self._may_reduce = device.has_bfloat16 and not device.is_gpu and head.top[0] != head.bottom[0]
-        self._batch = int(np.clip(NUMBERS_PER_BATCH // self._net.numbers_per_image, 1, 256))
+        numbers = self._net.numbers_per_image
+        fewest = np.clip(DEEP_NETS_NUMBERS // numbers, 1, DEEP_NETS_BATCH)
+        self._batch = int(np.clip(NUMBERS_PER_BATCH // numbers, fewest, 256))
         self._crops = torch.empty(0)
         self._shared: Values = {}  # for all the crops, in the usual precision
         self._cache: dict[str, list[Tensor]] = {}
