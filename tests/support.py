@@ -10,9 +10,12 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
+import rankingcnn
+from agefaces.images import read_image, resize_face
 from rankingcnn.cli import main
 from rankingcnn.engines.caffe.install import install_caffe
 
@@ -65,6 +68,17 @@ def pycaffe(source, cwd):
     done = subprocess.run([install_caffe() / "bin/python", "-c", script], cwd=cwd, capture_output=True, env=quiet)
     assert done.returncode == 0, done.stderr.decode()[-2000:]
     return json.loads(done.stdout)
+
+
+def assert_onnx_agrees(model, photos):
+    import onnxruntime
+
+    cli("export", model, "--out", "model.onnx")
+    size = read_json(Path(model, "model.json"))["preprocessing"]["image_size"]
+    faces = np.stack([resize_face(read_image(path), size)[..., ::-1] for path in photos])
+    (ages,) = onnxruntime.InferenceSession("model.onnx").run(["age"], {"faces": faces})
+    with rankingcnn.load(model) as loaded:
+        np.testing.assert_allclose(ages, [row.age for row in loaded.predict(photos, aligned=True)], atol=0.006)
 
 
 def changed_recipe(folder, **changes):

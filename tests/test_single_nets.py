@@ -4,7 +4,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import onnxruntime
 import pytest
 import safetensors.torch
 import torch
@@ -22,7 +21,7 @@ from rankingcnn.formats.prototxt import parse_solver, to_text
 from rankingcnn.formats.weights import read_mean, read_weights, write_weights
 from rankingcnn.nets import deploy_net
 from rankingcnn.recipe import BUILT_IN, load_recipe
-from support import TINY, changed_recipe, cli, pycaffe, read_json, refusal, rows
+from support import TINY, assert_onnx_agrees, changed_recipe, cli, pycaffe, read_json, refusal, rows
 
 # The means and deviations in the models' own config.json.
 IMAGENET = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
@@ -32,15 +31,6 @@ CLIP = torch.tensor([[0.48145466, 0.4578275, 0.40821073], [0.26862954, 0.2613025
 def recipe_with(text):
     Path("mine.toml").write_text(f'extends = "{TINY}"\nmin_ranker_passes = 6\n{text}')
     return "mine.toml"
-
-
-def assert_onnx_agrees(model, photos):
-    cli("export", model, "--out", "model.onnx")
-    size = read_json(Path(model, "model.json"))["preprocessing"]["image_size"]
-    faces = np.stack([resize_face(read_image(path), size)[..., ::-1] for path in photos])
-    (ages,) = onnxruntime.InferenceSession("model.onnx").run(["age"], {"faces": faces})
-    with rankingcnn.load(model) as loaded:
-        np.testing.assert_allclose(ages, [row.age for row in loaded.predict(photos, aligned=True)], atol=0.006)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ RUN_FILE, STUDY_FILE = "run.json", "study.json"
 LOCK_FILE = ".lock"
 OWN_NAMES = (
     *("data", "drawn", "backbone", "base", "rankers", "probes", "baselines", "cache", "crossval", "systems", "slurm"),
-    *("predictions.csv", "votes.csv", "metrics.json", "comparison.json", "report.html", "exhibits", "faces.csv"),
+    *("members", "exhibits", "faces.csv"),
+    *("predictions.csv", "votes.csv", "metrics.json", "comparison.json", "report.html"),
 )
 
 

@@ -71,6 +71,7 @@ class TrainingFacts(_Facts):
     base: BaseFacts | None = None  # None for published weights
     ranker_iterations: int = 0
     guided: bool = False
+    members: dict[str, "TrainingFacts"] = {}  # of a joined net, by their recipes' names
 
 
 class ModelCard(BaseModel):

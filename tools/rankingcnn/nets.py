@@ -12,7 +12,7 @@ from rankingcnn.heads import CERTAIN, Classes, Head, Regression, Thresholds
 # Layers that only compute. Others can run code or touch files, which a stranger's model must not.
 COMPUTING_LAYERS = frozenset(
     {"AbsVal", "BatchNorm", "Concat", "Convolution", "Dropout", "ELU", "Eltwise", "Flatten", "InnerProduct"}
-    | {"LRN", "Pooling", "Power", "PReLU", "ReLU", "Scale", "Sigmoid", "Softmax", "Split", "TanH"}
+    | {"LRN", "Pooling", "Power", "PReLU", "ReLU", "Reshape", "Scale", "Sigmoid", "Softmax", "Split", "TanH"}
 )
 BINARY_ENDINGS = {("Sigmoid", 1), ("Softmax", 2)}
 LOSSES = {"Sigmoid": "SigmoidCrossEntropyLoss", "Softmax": "SoftmaxWithLoss", "Power": "EuclideanLoss"}

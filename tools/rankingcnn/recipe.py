@@ -21,6 +21,7 @@ _PACKAGE = Path(__file__).parent
 BUILT_IN = (_PACKAGE if (_PACKAGE / "solvers").is_dir() else _PACKAGE.parents[1]) / "solvers"
 MAX_IMAGE_SIZE = 1024
 MAX_EXTENSIONS = 20
+MAX_MEMBERS = 8
 FILE_KEYS = ("net", "base_solver", "ranker_solver")
 PAPER_AGES = (16, 66)
 IMAGENET_DEVIATIONS = (57.375, 57.12, 58.395)  # of blue, green and red
@@ -58,6 +59,7 @@ class Recipe(BaseModel):
     mean: tuple[float, float, float] | None = None
     deviations: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = IMAGENET_DEVIATIONS
     augment: Augmentation | None = None
+    members: dict[str, "Recipe"] = {}  # each under its built-in name or its file's path
 
     @property
     def groups(self) -> list[tuple[int, int]]:
@@ -85,6 +87,18 @@ class Recipe(BaseModel):
             raise ValueError(f"crop_size {self.crop_size} is larger than image_size {self.image_size}")
         return self
 
+    @model_validator(mode="after")
+    def _suits_its_members(self) -> Self:
+        if self.members and self.crop_size != self.image_size:
+            raise ValueError("with members, crop_size must equal image_size")
+        joined: list[Recipe] = [self, *self.members.values()] if self.members else []
+        for each in joined:
+            if each.head != "shared" or each.mean is None:
+                raise ValueError(f'to be joined, {each.name} needs head = "shared" and a mean for each channel')
+            if (each.ages, each.detector) != (self.ages, self.detector):
+                raise ValueError(f"{each.name} has other ages or another detector, and so would get another split")
+        return self
+
 
 def locate_recipe(name_or_path: str) -> str:
     """A built-in recipe's name, or the absolute path of the user's file."""
@@ -96,11 +110,18 @@ def locate_recipe(name_or_path: str) -> str:
     return str(Path(name_or_path).resolve())
 
 
-def load_recipe(name_or_path: str) -> Recipe:
+def load_recipe(name_or_path: str, as_member: bool = False) -> Recipe:
     located = Path(locate_recipe(name_or_path))
     path = located if located.is_absolute() else BUILT_IN / f"{located}.toml"
+    fields = _fields(path, depth=0)
+    if sources := fields.pop("members", None):
+        if as_member:
+            raise InputError(f"{path} is a member, and so can have no members of its own.")
+        if not len(sources) == len({Path(source).stem for source in sources}) <= MAX_MEMBERS:
+            raise InputError(f"{path} may have up to {MAX_MEMBERS} members, each with a name of its own.")
+        fields["members"] = {source: load_recipe(source, as_member=True) for source in sources}
     with validating(path):
-        recipe = Recipe.model_validate({"name": path.stem, **_fields(path, depth=0)})
+        recipe = Recipe.model_validate({"name": path.stem, **fields})
     texts = {}
     for key in FILE_KEYS:
         texts[key] = read_text(file := Path(getattr(recipe, key)))
@@ -120,10 +141,17 @@ def _fields(path: Path, depth: int) -> dict[str, Any]:
         places = [place for folder in (path.parent, BUILT_IN) if (place := folder / name) != path]
         return next(filter(Path.is_file, places), path.parent / name)
 
+    def find_recipe(name: object) -> Path:
+        return find(f"{str(name).removesuffix('.toml')}.toml")
+
+    if not isinstance(members := fields.get("members", []), list):
+        raise InputError(f'In {path}, members must be a list of recipes, such as ["best", "best_resnet18"].')
+    if members:
+        fields["members"] = [f.stem if f.parent == BUILT_IN else str(f) for f in map(find_recipe, members)]
     files = [*FILE_KEYS, *["backbone"] * str(fields.get("backbone")).endswith(".safetensors")]
     fields |= {key: str(find(fields[key])) for key in files if isinstance(fields.get(key), str)}
     if (parent := fields.pop("extends", None)) is None:
         return fields
     if depth == MAX_EXTENSIONS:
         raise InputError(f"{path} extends itself.")
-    return _fields(find(f"{str(parent).removesuffix('.toml')}.toml"), depth + 1) | fields
+    return _fields(find_recipe(parent), depth + 1) | fields

@@ -47,13 +47,15 @@ def prepare_command(sheet: bool, **options: Any) -> None:
 @click.option("--iterations", "base_iterations", type=shared.COUNT, help="Default: the recipe's.")
 def pretrain_command(**options: Any) -> None:
     """Train the base net on age groups."""
+    from rankingcnn.stages.members import member_runs
     from rankingcnn.stages.planning import label_thresholds
     from rankingcnn.stages.prepare import prepare
     from rankingcnn.stages.pretrain import pretrain
 
     with opened(**options) as run:
         data = prepare(run)
-        pretrain(run, data, len(label_thresholds(run, data)))
+        for part, own in member_runs(run, data) if run.recipe.members else [(run, data)]:
+            pretrain(part, own, len(label_thresholds(part, own)))
 
 
 @click.command("finetune")

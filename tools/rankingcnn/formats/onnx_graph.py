@@ -69,6 +69,8 @@ class Graph:
                 return self.add("LRN", *inputs, size=lrn.local_size, alpha=lrn.alpha, beta=lrn.beta, bias=lrn.k)
             case "InnerProduct":
                 return self.add("Gemm", self.add("Flatten", *inputs), *blobs, transB=1)
+            case "Reshape":
+                return self.add("Reshape", *inputs, np.array(layer.reshape_param.shape.dim))
             case "ReLU":
                 slope = layer.relu_param.negative_slope
                 return self.add("LeakyRelu", *inputs, alpha=slope) if slope else self.add("Relu", *inputs)

@@ -35,6 +35,11 @@ def _output(layer: Message, inputs: list[tuple[int, ...]]) -> tuple[tuple[int, .
     channels, *sides = first = inputs[0]
     if layer.type == "InnerProduct":
         return (outputs := layer.inner_product_param.num_output, 1, 1), outputs * math.prod(first), 0
+    if layer.type == "Reshape":
+        batch, *shape = layer.reshape_param.shape.dim or [-1]
+        if batch or len(shape) != 3 or min(shape) < 1:
+            raise InputError(f"Layer {layer.name!r} must give its shape as 0, channels, height and width.")
+        return tuple(shape), 0, 0
     if layer.type == "Concat":
         return (sum(math.prod(shape) for shape in inputs) // max(1, math.prod(sides)) + 1, *sides), 0, 0
     if layer.type == "Pooling" and layer.pooling_param.global_pooling:

@@ -8,19 +8,17 @@ import numpy as np
 
 from rankingcnn.backbones import convert_backbone, fetch_backbone
 from rankingcnn.digests import fingerprint, sha256
-from rankingcnn.dispatch.queue import require_idle
 from rankingcnn.documents import write_document
 from rankingcnn.errors import InputError, RunError
-from rankingcnn.formats.weights import Shapes, Weights, fit_weights, read_weights, write_weights
+from rankingcnn.formats.weights import Shapes, Weights, fit_weights, read_weights
 from rankingcnn.jobs import RECORD_FILE, WEIGHTS_FILE, JobRecord, finished_record
 from rankingcnn.metrics import chance_test
 from rankingcnn.nets import head_of
 from rankingcnn.recipe import IMAGENET_DEVIATIONS
 from rankingcnn.run import Run
-from rankingcnn.shelf import claim_folders
 from rankingcnn.stages.planning import BACKBONE_FOLDER, BASE_FOLDER, BasePlan, mean_image, ranker_solver
 from rankingcnn.stages.prepare import Prepared
-from rankingcnn.stages.training import claim, parameter_shapes, train
+from rankingcnn.stages.training import claim, keep_untrained, parameter_shapes, train
 from rankingcnn.voting import net_scores
 
 log = logging.getLogger(__name__)
@@ -99,16 +97,11 @@ def _adopt_caffemodel(run: Run, source: Path) -> JobRecord:
 
 def _adopt(run: Run, place: Path, source: str, origin: str, trunk: Callable[[Shapes], Weights]) -> JobRecord:
     """Keep a trunk that was trained elsewhere, under this net's layer names."""
-    folder, deploy = run.folder / place, run.recipe.deploy()
-    record, identity = finished_record(folder), fingerprint(source, deploy.SerializeToString())
-    if record is None or record.fingerprint != identity:
-        require_idle(run.folder)
+    deploy = run.recipe.deploy()
+
+    def weights() -> Weights:
         shapes = parameter_shapes(run, deploy)
         del shapes[head_of(deploy).name]
-        weights = trunk(shapes)
-        claim_folders(run.folder, [(folder, identity)])
-        write_weights(folder / WEIGHTS_FILE, weights)
-        record = JobRecord(fingerprint=identity, sha256=sha256(folder / WEIGHTS_FILE), engine=origin)
-        write_document(folder / RECORD_FILE, record)
-    run.save()
-    return record
+        return trunk(shapes)
+
+    return keep_untrained(run, place, fingerprint(source, deploy.SerializeToString()), origin, weights)

@@ -4,18 +4,21 @@ import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 
 from agefaces.parallel import in_parallel
+from rankingcnn.digests import sha256
 from rankingcnn.dispatch.local import run_locally
 from rankingcnn.dispatch.queue import active_submission, require_idle
 from rankingcnn.dispatch.slurm import gpu_on_node, run_on_slurm
 from rankingcnn.dispatch.worker import task_for
+from rankingcnn.documents import write_document
 from rankingcnn.engines.finishing import finish, resume
 from rankingcnn.errors import InputError
 from rankingcnn.files import require_space
 from rankingcnn.formats.schema import Message
-from rankingcnn.formats.weights import Shapes, fit_weights, read_weights
-from rankingcnn.jobs import Job, JobRecord, finished_record, is_claimed
+from rankingcnn.formats.weights import Shapes, Weights, fit_weights, read_weights, write_weights
+from rankingcnn.jobs import RECORD_FILE, WEIGHTS_FILE, Job, JobRecord, finished_record, is_claimed
 from rankingcnn.nets import head_of
 from rankingcnn.run import Run
 from rankingcnn.shelf import claim_folders
@@ -62,6 +65,20 @@ def train(
     if lost := [job for job in jobs if records[job] is None]:
         raise lost[0].failure("its result is missing or damaged; the same command trains it again")
     return [record for record in records.values() if record]
+
+
+def keep_untrained(run: Run, place: Path, identity: str, origin: str, make: Callable[[], Weights]) -> JobRecord:
+    """A job whose weights need no training. They are made unless its folder has them."""
+    folder = run.folder / place
+    if (record := finished_record(folder)) is None or record.fingerprint != identity:
+        require_idle(run.folder)
+        weights = make()
+        claim_folders(run.folder, [(folder, identity)])
+        write_weights(folder / WEIGHTS_FILE, weights)
+        record = JobRecord(fingerprint=identity, sha256=sha256(folder / WEIGHTS_FILE), engine=origin)
+        write_document(folder / RECORD_FILE, record)
+    run.save()
+    return record
 
 
 def _check(run: Run, jobs: Sequence[Job], shapes: Shapes, head: str, title: str) -> None:

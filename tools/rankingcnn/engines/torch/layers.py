@@ -82,6 +82,12 @@ def _flatten(net: Builder, layer: Message, source: int) -> int:
     return net.step(lambda x: x.flatten(1), source, shape=(math.prod(net.shapes[source]),))
 
 
+def _reshape(net: Builder, layer: Message, source: int) -> int:
+    if math.prod(shape := tuple(layer.reshape_param.shape.dim[1:])) != math.prod(net.shapes[source]):
+        raise misfit(layer, f"its input has the shape {net.shapes[source]}")
+    return net.step(lambda x: x.reshape(-1, *shape), source, shape=shape)
+
+
 def _each_number(function: Callable[[Tensor], Tensor]) -> Callable[..., int]:
     return lambda net, layer, source: net.step(function, source)
 
@@ -105,6 +111,7 @@ KINDS = {
     "LRN": Kind(spatial.lrn, "lrn_param"),
     "Pooling": Kind(spatial.pooling, "pooling_param"),
     "ReLU": Kind(_relu, "relu_param"),
+    "Reshape": Kind(_reshape, "reshape_param"),
     "Scale": Kind(normalisation.scale, "scale_param"),
     "Sigmoid": Kind(_each_number(torch.sigmoid)),
     "SigmoidCrossEntropyLoss": Kind(_sigmoid_loss, bottoms=2, is_loss=True),
