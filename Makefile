@@ -1,5 +1,5 @@
 # Short targets over the `rankingcnn` command. docs/commands.md explains the variables.
-PYTHON ?= python3
+PYTHON ?= $(or $(shell command -v python$(shell cat .python-version)),python3)
 BIN := .venv/bin
 # Lets a run add the torch engine to .venv when it needs it.
 export RANKINGCNN_MAY_INSTALL := 1
@@ -58,7 +58,7 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 
 .venv/has-base: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11 ...")'
+	@$(or $(wildcard $(BIN)/python),$(PYTHON)) -c 'import sys; sys.version_info < (3, 14) and sys.exit("Python 3.14 or later is needed. Delete any .venv, and run: make PYTHON=python3.14 ...")'
 	@echo "Setting up .venv" >&2
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@$(BIN)/python -m pip install --quiet --editable .

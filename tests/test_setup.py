@@ -99,10 +99,10 @@ def test_another_platform_is_told_what_to_do(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("own", "makers", "with_cuda", "expected"),
     [
-        ("2.14.0, 2.13.0+cpu, 2.9.0+cpu", "", False, ("torch==2.13.0+cpu",)),
+        ("2.16.0, 2.15.0+cpu, 2.9.0+cpu", "", False, ("torch==2.15.0+cpu",)),
         ("2.14.0", "2.14.0+cpu", False, ("torch==2.14.0+cpu", "--extra-index-url", torch_setup.CPU_INDEX)),
-        ("2.14.0, 2.9.0+cpu", "", False, ("torch<3,>=2.11",)),
-        ("2.13.0+cpu", "", True, ("torch<3,>=2.11",)),
+        ("2.14.0, 2.9.0+cpu", "", False, ("torch<3,>=2.14",)),
+        ("2.15.0+cpu", "", True, ("torch<3,>=2.14",)),
     ],
 )
 def test_a_cpu_build_of_torch_is_taken_where_there_is_one(monkeypatch, own, makers, with_cuda, expected):
@@ -128,6 +128,16 @@ def test_make_passes_its_variables_as_text(tmp_path):
     words = subprocess.run(command, capture_output=True, text=True, env=clean, check=True).stdout.splitlines()
     assert words == ["finetune", "-k", "50", "--data", hostile, "--yes", "--iterations", "3"]
     assert not (tmp_path / "x").exists()
+
+
+@pytest.mark.parametrize("old", ["python", ".venv/bin/python"])
+def test_make_refuses_an_old_python_and_leaves_its_environment(tmp_path, old):
+    pretending = "import sys; sys.version_info = (3, 13); exec(sys.argv[1])"
+    script(tmp_path / old, f'exec {sys.executable} -c "{pretending}" "$2"')
+    (tmp_path / "pyproject.toml").touch()
+    command = ["make", "-f", ROOT / "Makefile", "demo", f"PYTHON={'./python' if old == 'python' else sys.executable}"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode and "Python 3.14 or later is needed" in done.stderr and (tmp_path / old).exists()
 
 
 def test_the_wheel_works_outside_the_checkout(tmp_path):

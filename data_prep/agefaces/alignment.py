@@ -45,7 +45,7 @@ class Aligner:
     detect: Callable[[Photo, DetectorName], list[Eyes]] = detect
 
     @contextmanager
-    def remembering(self) -> Iterator["Aligner"]:
+    def remembering(self) -> Iterator[Aligner]:
         """This aligner, with the eyes that it finds kept in the user's cache."""
         with closing(Detections()) as detections:
             yield replace(self, detect=detections.detect)

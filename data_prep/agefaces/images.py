@@ -72,14 +72,14 @@ class Photo:
         self._views: dict[int, Pixels] = {}
 
     @classmethod
-    def of_pixels(cls, pixels: Pixels, name: str) -> "Photo":
+    def of_pixels(cls, pixels: Pixels, name: str) -> Photo:
         """For BGR pixels that are in memory already."""
         photo = cls.__new__(cls)
         photo.shorter, photo.longer = sorted(pixels.shape[:2])
         photo.path, photo._is_jpeg, photo._views = Path(name), False, {cv2.IMREAD_COLOR: np.ascontiguousarray(pixels)}
         return photo
 
-    def checked(self) -> "Photo":
+    def checked(self) -> Photo:
         if self.shorter * self.longer > MAX_PIXELS:
             raise UnreadableImageError("too many pixels")
         if self.shorter < MIN_SIDE:
@@ -115,7 +115,7 @@ def _reasons(path: Path) -> Iterator[None]:
         raise UnreadableImageError("HEIC is not read; save it as JPEG" if is_heif else "not an image") from None
     except Image.DecompressionBombError:
         raise UnreadableImageError("too many pixels") from None
-    except (OSError, ValueError, SyntaxError, cv2.error):
+    except OSError, ValueError, SyntaxError, cv2.error:
         raise UnreadableImageError("damaged image") from None
 
 

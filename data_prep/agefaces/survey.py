@@ -19,11 +19,11 @@ class Survey:
     rows: Numbers  # of each image's thumbnail; choosing among the images copies none
     thumbnails: Pixels
 
-    def __add__(self, other: "Survey") -> "Survey":
+    def __add__(self, other: Survey) -> Survey:
         rows = np.concatenate([self.rows, other.rows + len(self.thumbnails)])
         return Survey(self.statuses + other.statuses, rows, np.concatenate([self.thumbnails, other.thumbnails]))
 
-    def only(self, chosen: Sequence[int]) -> "Survey":
+    def only(self, chosen: Sequence[int]) -> Survey:
         return Survey([self.statuses[index] for index in chosen], self.rows[list(chosen)], self.thumbnails)
 
     def copies(self) -> Numbers:

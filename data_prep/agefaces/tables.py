@@ -127,7 +127,7 @@ def _sheets(path: Path) -> list[Lines]:
             sheet.reset_dimensions()  # some programs write a wrong size
             rows = (["" if cell is None else str(cell).strip() for cell in row] for row in sheet.values)
             sheets.append(iter([(line, cells) for line, cells in enumerate(rows, 1) if any(cells)]))
-    except (KeyError, ValueError, OSError, SyntaxError, zipfile.BadZipFile):
+    except KeyError, ValueError, OSError, SyntaxError, zipfile.BadZipFile:
         raise NoHeaderError(f"{path} is an archive, or a damaged xlsx file. Unpack it, or save it again.") from None
     return list(sheets)
 

@@ -1,6 +1,6 @@
 """Facial age estimation with Ranking-CNN: `rankingcnn.load(MODEL).predict(photos)`."""
 
-from __future__ import annotations
+from __future__ import annotations  # or inspect.signature would look for the names that are imported late
 
 from os import PathLike
 from typing import TYPE_CHECKING

@@ -31,7 +31,7 @@ class Logistic(BaseModel):
         from sklearn.linear_model import LogisticRegression
 
         scaled = _scale(estimates)
-        fitted = LogisticRegression(C=100).fit((scaled - scaled.mean())[:, None], ages >= borderline, weights)
+        fitted = LogisticRegression(alpha=0.01).fit((scaled - scaled.mean())[:, None], ages >= borderline, weights)
         slope = float(fitted.coef_.item())
         return cls(slope=round(slope, 5), intercept=round(float(fitted.intercept_.item() - slope * scaled.mean()), 5))
 

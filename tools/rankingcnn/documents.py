@@ -5,14 +5,13 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from rankingcnn.errors import InputError
 from rankingcnn.files import write_whole
 
-Document = TypeVar("Document", bound=BaseModel)
 MAX_TEXT_BYTES = 10_000_000
 
 
@@ -35,12 +34,12 @@ def validating(source: object) -> Iterator[None]:
         raise InputError(f"{source} is not valid. {'; '.join(faults)}.") from None
 
 
-def read_document(path: Path, kind: type[Document]) -> Document:
+def read_document[Document: BaseModel](path: Path, kind: type[Document]) -> Document:
     with validating(path):
         return kind.model_validate_json(read_text(path))
 
 
-def read_versioned(path: Path, kind: type[Document], newest: int) -> Document:
+def read_versioned[Document: BaseModel](path: Path, kind: type[Document], newest: int) -> Document:
     with suppress(ValueError, TypeError, KeyError, RecursionError):  # the full check below reports these
         if (version := json.loads(read_text(path))["format_version"]) > newest:
             raise InputError(f"{path.parent} has format version {version}, which needs a newer rankingcnn.")

@@ -30,7 +30,7 @@ def bootstrap_means(values: Reals, people: Rows, weights: Reals) -> Reals:
     from scipy.sparse import csr_array
 
     _, person = np.unique(people, return_inverse=True)
-    count, known = person.max() + 1, ~np.isnan(values)
+    count, known = int(person.max()) + 1, ~np.isnan(values)
     summing = csr_array((weights, (person, np.arange(len(person)))))
     totals = np.hstack([summing @ np.where(known, values, 0), summing @ known])
     rng, sums = np.random.default_rng(0), []

@@ -54,7 +54,7 @@ class DataFacts(_Facts):
     terms: str = NO_TERMS
     images: dict[str, int] = {"train": 0, "val": 0}
     median_age: float | None = Field(default=None, ge=0, le=MAX_AGE)
-    pretrain: "DataFacts | None" = None
+    pretrain: DataFacts | None = None
 
     @property
     def is_drawn(self) -> bool:
@@ -71,7 +71,7 @@ class TrainingFacts(_Facts):
     base: BaseFacts | None = None  # None for published weights
     ranker_iterations: int = 0
     guided: bool = False
-    members: dict[str, "TrainingFacts"] = {}  # of a joined net, by their recipes' names
+    members: dict[str, TrainingFacts] = {}  # of a joined net, by their recipes' names
 
 
 class ModelCard(BaseModel):

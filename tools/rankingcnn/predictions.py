@@ -33,7 +33,7 @@ class Predictions:
     methods: Mapping[str, Reals]  # NaN where a method gave no answer
 
     @classmethod
-    def of_rows(cls, rows: Sequence[Mapping[str, str]]) -> "Predictions":
+    def of_rows(cls, rows: Sequence[Mapping[str, str]]) -> Predictions:
         """From the rows of a list of images, as yet without a method."""
         described = {name: [row[name] for row in rows] for name in DESCRIBING if any(row.get(name) for row in rows)}
         return cls(
@@ -54,17 +54,17 @@ class Predictions:
         numbers: dict[object, int] = {}
         return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
 
-    def has_rows_of(self, other: "Predictions") -> bool:
+    def has_rows_of(self, other: Predictions) -> bool:
         """Only visible ASCII counts, since a spreadsheet may respell the rest."""
         ours, theirs = ([re.sub("[^!-~]", "", image) for image in table.images] for table in (self, other))
         return ours == theirs
 
-    def only(self, rows: Rows) -> "Predictions":
+    def only(self, rows: Rows) -> Predictions:
         described = {name: [cells[row] for row in rows] for name, cells in self.described.items()}
         methods = {name: values[rows] for name, values in self.methods.items()}
         return Predictions([self.images[row] for row in rows], self.ages[rows], described, methods)
 
-    def adding(self, methods: Mapping[str, Reals]) -> "Predictions":
+    def adding(self, methods: Mapping[str, Reals]) -> Predictions:
         return replace(self, methods={**self.methods, **methods})
 
     def write(self, path: Path) -> None:

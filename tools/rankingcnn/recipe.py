@@ -59,7 +59,7 @@ class Recipe(BaseModel):
     mean: tuple[float, float, float] | None = None
     deviations: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = IMAGENET_DEVIATIONS
     augment: Augmentation | None = None
-    members: dict[str, "Recipe"] = {}  # each under its built-in name or its file's path
+    members: dict[str, Recipe] = {}  # each under its built-in name or its file's path
 
     @property
     def groups(self) -> list[tuple[int, int]]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import batched
 
 import numpy as np
 from numpy.typing import NDArray
 
-from agefaces.parallel import chunks
 from rankingcnn.crops import CROPS_PER_FACE, crop_faces, faces_per_chunk
 from rankingcnn.engines import Scorer
 from rankingcnn.errors import RunError
@@ -51,7 +51,7 @@ def estimate_ages(
         return _from_one_net(model.card, scores) if len(scores) else Estimates(np.empty(0), np.empty((0, 0)))
     parts = [np.empty((0, len(thresholds)))]
     ages = [np.empty(0)]
-    for chunk in chunks(faces, faces_per_chunk(sizes.crop_size, sizes.test_crops)):
+    for chunk in batched(faces, faces_per_chunk(sizes.crop_size, sizes.test_crops)):
         scorer.hold(crop_faces(np.stack(chunk), model.mean, sizes.crop_size, sizes.test_crops))
         ballot = _Ballot(model, scorer, len(chunk))
         if search:
@@ -78,7 +78,7 @@ def net_scores(
 ) -> Floats:
     """One net's outputs as (faces, crops, outputs). Small chunks let photos be aligned while the net runs."""
     parts = []
-    for chunk in chunks(faces, min(FACES_FOR_ONE_NET, faces_per_chunk(size, protocol))):
+    for chunk in batched(faces, min(FACES_FOR_ONE_NET, faces_per_chunk(size, protocol))):
         scorer.hold(crops := crop_faces(np.stack(chunk), mean, size, protocol))
         values = scorer.scores(weights, np.arange(len(crops)), exact=True).values
         if not np.isfinite(values).all():

@@ -51,7 +51,7 @@ def _rows(file: Path) -> list[tuple[Any, ...]]:
     try:
         columns = loadmat(file, simplify_cells=True)[file.stem.lower()]
         return list(zip(*(np.atleast_1d(columns[field]).tolist() for field in FIELDS), strict=True))
-    except (MatReadError, KeyError, ValueError, TypeError, IndexError, OSError, NotImplementedError, zlib.error):
+    except MatReadError, KeyError, ValueError, TypeError, IndexError, OSError, NotImplementedError, zlib.error:
         raise InputError(f"{file} is damaged, or is not IMDB-WIKI's file.") from None
 
 

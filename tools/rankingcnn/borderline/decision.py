@@ -23,7 +23,7 @@ def choose_cut(estimates: Reals, weights: Reals, miss_rate: float) -> float:
     """
     allowed = miss_rate * (weights.sum() + weights.mean()) - weights.mean()
     order = np.argsort(-np.nan_to_num(estimates, nan=-1), kind="stable")
-    kept = np.searchsorted(weights[order].cumsum(), allowed + 1e-9, side="right")
+    kept = int(np.searchsorted(weights[order].cumsum(), allowed + 1e-9, side="right"))
     return math.inf if allowed < -1e-9 else float(np.nan_to_num(estimates[order[min(kept, len(order) - 1)]], nan=-1))
 
 

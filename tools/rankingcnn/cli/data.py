@@ -1,7 +1,5 @@
 """The commands that look at data without training on it."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from contextlib import nullcontext

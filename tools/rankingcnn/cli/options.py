@@ -3,12 +3,11 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 from click.core import ParameterSource
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 Decorator = Callable[[Any], Any]
 
 MAX_INT32 = 2**31 - 1
@@ -149,7 +148,7 @@ def run_option(default: str = "runs/default") -> Decorator:
     )
 
 
-def with_options(*options: Decorator) -> Callable[[Command], Command]:
+def with_options[Command: Callable[..., Any]](*options: Decorator) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)

@@ -1,7 +1,5 @@
 """The commands that work on a run. They import on use, so that --help is quick."""
 
-from __future__ import annotations
-
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

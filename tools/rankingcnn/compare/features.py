@@ -5,13 +5,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import batched
 from typing import Any
 
 import cv2
 import numpy as np
 
 from agefaces.images import resize_face
-from agefaces.parallel import chunks, in_parallel
+from agefaces.parallel import in_parallel
 from rankingcnn.crops import crop_faces, faces_per_chunk
 from rankingcnn.engines import Scorer, has_torch
 from rankingcnn.extras import require
@@ -36,7 +37,7 @@ class Features:
     training_seconds: float = 0
     testing_seconds: float = 0
 
-    def mapped(self, fit: Callable[[Floats], Callable[[Floats], Any]]) -> "Features":
+    def mapped(self, fit: Callable[[Floats], Callable[[Floats], Any]]) -> Features:
         """Through a transformation that is fitted to the training images, with its time added."""
         started = time.perf_counter()
         apply = fit(self.train)
@@ -67,12 +68,12 @@ def extract(store: Store, extractor: Extractor, title: str, watcher: Watcher) ->
 def bif(faces: Iterable[Planes]) -> Iterator[Floats]:
     own = threading.local()
 
-    def compute(chunk: list[Planes]) -> Floats:
+    def compute(chunk: tuple[Planes, ...]) -> Floats:
         if not hasattr(own, "filters"):
             own.filters = cv2.face.BIF_create(BIF_BANDS, BIF_ORIENTATIONS)  # type: ignore[attr-defined]
         return np.stack([own.filters.compute(grey).ravel() for grey in _grey(chunk, BIF_SIDE)])
 
-    return in_parallel(compute, chunks(faces, FACES_AT_ONCE), at_once=1)
+    return in_parallel(compute, batched(faces, FACES_AT_ONCE), at_once=1)
 
 
 def scattering(faces: Iterable[Planes]) -> Iterator[Floats]:
@@ -89,7 +90,7 @@ def scattering(faces: Iterable[Planes]) -> Iterator[Floats]:
         from kymatio.scattering2d.frontend.numpy_frontend import ScatteringNumPy2D
 
         transform, wrap = ScatteringNumPy2D(**shape), np.asarray  # type: ignore[assignment]
-    for chunk in chunks(faces, 8 * FACES_AT_ONCE):  # each of its 417 paths is a call of its own
+    for chunk in batched(faces, 8 * FACES_AT_ONCE):  # each of its 417 paths is a call of its own
         paths = np.asarray(transform(wrap(_grey(chunk, SCATTERING_SIDE))))
         yield np.log(np.abs(paths) + 1e-5).reshape(len(chunk), -1)
 
@@ -98,13 +99,13 @@ def hidden_layer(scorer: Scorer, weights: str, mean: Floats, size: int) -> Extra
     """What the net's head takes in, on the centre crop."""
 
     def compute(faces: Iterable[Planes]) -> Iterator[Floats]:
-        for chunk in chunks(faces, min(500, faces_per_chunk(size, "centre"))):
+        for chunk in batched(faces, min(500, faces_per_chunk(size, "centre"))):
             scorer.hold(crop_faces(np.stack(chunk), mean, size, "centre"))
             yield scorer.features(weights, np.arange(len(chunk)))
 
     return compute
 
 
-def _grey(faces: list[Planes], side: int) -> Floats:
+def _grey(faces: tuple[Planes, ...], side: int) -> Floats:
     greys = [resize_face(np.asarray(cv2.cvtColor(cv2.merge(list(face)), cv2.COLOR_BGR2GRAY)), side) for face in faces]
     return np.stack(greys).astype(np.float32) / np.float32(255)

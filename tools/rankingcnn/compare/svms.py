@@ -61,7 +61,7 @@ class Svms:
         return np.union1d(np.arange(min(MOST_FOR_TUNING, len(ages))), [ages.argmin(), ages.argmax()])
 
     @property
-    def _on_sample(self) -> "Svms":
+    def _on_sample(self) -> Svms:
         return replace(self, ages={**self.ages, "train": self.ages["train"][self._sampled]})
 
     def _sample(self, features: Features) -> Features:

@@ -51,5 +51,5 @@ class Engine(Protocol):
     def seconds_per_iteration(self, job: Job, jobs: int) -> float:
         """Measured wall time for each iteration, when `jobs` like this one are trained."""
 
-    def train(self, jobs: Mapping[Job, int], advance: Callable[[int], None]) -> Generator[Job, None, None]:
+    def train(self, jobs: Mapping[Job, int], advance: Callable[[int], None]) -> Generator[Job]:
         """Continue each job from its iteration, and yield it when it has ended."""

@@ -1,11 +1,11 @@
 """Protobuf classes for Caffe's messages, built from schema.txt so that nobody needs protoc."""
 
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-Message: TypeAlias = Any  # the classes exist only at run time
+type Message = Any  # the classes exist only at run time
 
 _Field = descriptor_pb2.FieldDescriptorProto
 

@@ -45,7 +45,7 @@ def fit_weights(weights: Weights, shapes: Shapes, source: Path) -> Weights:
             raise InputError(f"{source} does not fit the net: {name} has the shapes {found}, not {wanted}.")
         if not all(np.isfinite(array).all() for array in weights[name]):
             raise InputError(f"{source} holds NaN or infinite weights in {name}.")
-    return {name: list(map(np.reshape, weights[name], wanted)) for name, wanted in shapes.items()}
+    return {name: list(map(np.reshape, weights[name], wanted, strict=True)) for name, wanted in shapes.items()}
 
 
 def read_state(path: Path) -> tuple[int, list[Floats]]:

@@ -1,7 +1,5 @@
 """Reports: each is one HTML file that needs nothing else, and shows nobody's face and no image's name."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -43,7 +43,7 @@ class Table:
     def plain(self) -> str:
         rows = [[_one_line(cell) for cell in row] for row in (self.header, *self.rows)]
         widths, sides = [max(map(len, column)) for column in zip(*rows, strict=True)], self._sides("<", ">")
-        lines = ("  ".join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in rows)
+        lines = ("  ".join(map("{:{}{}}".format, row, sides, widths, strict=True)).rstrip() for row in rows)
         return "\n".join(filter(None, [self.title, *lines, self.note])) + "\n"
 
     def _sides(self, left: str, right: str) -> list[str]:

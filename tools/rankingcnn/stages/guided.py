@@ -26,7 +26,7 @@ def guided_jobs(run: Run, data: Prepared, thresholds: Sequence[int], clones: Clo
     records = train(run, claim(run, probes), run.recipe.deploy(), "the first round of the rankers")
     errors = np.array([_error(run, data, *probe) for probe in zip(thresholds, probes, records, strict=True)])
     shares = share_out(len(thresholds) * (each - first), errors)
-    log.info("Further iterations by threshold: %s.", ", ".join(map("{}: {}".format, thresholds, shares)))
+    log.info("Further iterations by threshold: %s.", ", ".join(map("{}: {}".format, thresholds, shares, strict=True)))
     jobs = []
     for k, probe, record, share in zip(thresholds, probes, records, shares, strict=True):
         further = Clones(run, data, record.sha256, probe.folder.relative_to(run.folder))

@@ -26,13 +26,13 @@ class Selection:
     protocol: str = "subject"
     leaks: Sequence[int] = ()  # places among the test records
 
-    def without(self, reasons: list[str]) -> "Selection":
+    def without(self, reasons: list[str]) -> Selection:
         """Leave out the records that have a reason, and count them under it."""
         skipped = with_skipped(self.skipped, zip(reasons, (record.name for record in self.records), strict=True))
         rows = [row for row, reason in enumerate(reasons) if not reason]
         return Selection([self.records[row] for row in rows], self.seen.only(rows), skipped)
 
-    def in_order(self, assigned: list[Record], seed: int) -> "Selection":
+    def in_order(self, assigned: list[Record], seed: int) -> Selection:
         """Caffe never shuffles, so the order in the LMDB is that of training. Test images keep theirs."""
         shuffled = np.random.default_rng([seed, 1]).permutation(len(assigned))
         is_test = np.array([record.split == "test" for record in assigned], bool)

@@ -3,6 +3,7 @@
 import logging
 import statistics
 from collections.abc import Callable, Iterator, Sequence
+from itertools import batched
 from pathlib import Path
 
 import cv2
@@ -12,7 +13,7 @@ from pydantic import BaseModel
 
 from agefaces.alignment import NO_FACE, Aligner
 from agefaces.images import OK
-from agefaces.parallel import chunks, in_parallel
+from agefaces.parallel import in_parallel
 from agefaces.records import NO_AGE, DataSet, Record, with_skipped
 from agefaces.tables import format_table
 from rankingcnn.digests import fingerprint
@@ -92,7 +93,7 @@ def write_store(
     members = {split: [record for record in records if record.split == split] for split in statuses}
     digests = {split: xxhash.xxh3_128() for split in statuses}
 
-    def encode(chunk: list[Record]) -> tuple[list[bytes | str], np.ndarray]:
+    def encode(chunk: tuple[Record, ...]) -> tuple[list[bytes | str], np.ndarray]:
         """Each record's Datum or the reason why it has none, and the sum of their pixels."""
         results, planes = list[bytes | str](), np.empty(total.shape, np.uint8)
         pixel_sum = np.zeros(total.shape, np.uint16)
@@ -107,7 +108,7 @@ def write_store(
         return results, pixel_sum
 
     def datums(split: str) -> Iterator[bytes]:
-        for results, pixel_sum in in_parallel(encode, chunks(members[split], CHUNK), at_once=1):
+        for results, pixel_sum in in_parallel(encode, batched(members[split], CHUNK), at_once=1):
             if split == "train":
                 np.add(total, pixel_sum, out=total)
             for result in results:

@@ -47,7 +47,7 @@ class CaffeEngine:
                 self._seconds[job, threads] = self._time(job, threads)
         return min(self._seconds[job, threads] for threads in choices) * int(job.solver.iter_size) / processes
 
-    def train(self, jobs: Mapping[Job, int], advance: Callable[[int], None]) -> Generator[Job, None, None]:
+    def train(self, jobs: Mapping[Job, int], advance: Callable[[int], None]) -> Generator[Job]:
         processes, first = self._processes(len(jobs)), next(iter(jobs))
         _check_trainable(first)
         # On a small net or a busy machine, threads slow Caffe down, so the timing decides.

@@ -65,7 +65,7 @@ class Training:
 
 def train_jobs(
     start: Callable[[Job, int], Training], jobs: Mapping[Job, int], at_once: int, advance: Callable[[int], None]
-) -> Generator[Job, None, None]:
+) -> Generator[Job]:
     waiting = list(reversed(list(jobs.items())))
     running: list[Training] = []
     try:

@@ -55,7 +55,7 @@ class TorchEngine:
                 self._seconds[job] = (time.perf_counter() - started) / steps
         return self._seconds[job]
 
-    def train(self, jobs: Mapping[Job, int], advance: Callable[[int], None]) -> Generator[Job, None, None]:
+    def train(self, jobs: Mapping[Job, int], advance: Callable[[int], None]) -> Generator[Job]:
         for members in form_groups(jobs, self._largest_group(next(iter(jobs)), len(jobs))):
             gc.collect()  # the last group refers to itself, and holds much of the memory
             with _reporting_memory():

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agefaces.parallel import chunks
 from rankingcnn.augmentation import Augmentation
 from rankingcnn.engines.torch.device import Device
 from rankingcnn.engines.torch.steps import misfit, refusal
@@ -60,14 +59,14 @@ class ImageFeed:
             images[index] = torch.tensor(image)
         self._resident = images, torch.tensor(self._mean, device=self._device)
 
-    def read(self, first: int) -> Iterator[tuple[int, list[Planes]]]:
+    def read(self, first: int) -> Iterator[tuple[int, tuple[Planes, ...]]]:
         """Each batch's number and stored images, without end. Those that are on the device need no reading."""
         if self._resident:
-            return ((batch, []) for batch in itertools.count(first))
+            return ((batch, ()) for batch in itertools.count(first))
         images = (image for image, _ in read_database(self.path, first * self.batch_size, ENDLESS))
-        return enumerate(chunks(images, self.batch_size), first)
+        return enumerate(itertools.batched(images, self.batch_size), first)
 
-    def draw(self, batch: int, images: list[Planes], rng: np.random.Generator) -> Tensor:
+    def draw(self, batch: int, images: tuple[Planes, ...], rng: np.random.Generator) -> Tensor:
         slack = np.subtract(self._stored[1:], self.shape[1:])[:, None]
         random = rng.integers(0, slack + 1, (2, self.batch_size))
         tops, lefts = random if self._training else np.broadcast_to(slack // 2, random.shape)

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,7 +14,6 @@ from rankingcnn.formats.schema import TRAIN, Message
 from rankingcnn.formats.weights import Floats, Shapes, Weights
 
 Values = dict[int, Tensor]
-Item = TypeVar("Item")
 
 
 def layers_in_phase(net: Message, phase: int) -> list[Message]:
@@ -57,7 +55,7 @@ class Net:
     def parameter_shapes(self) -> Shapes:
         return self.by_layer([parameter.shape for parameter in self.parameters])
 
-    def by_layer(self, items: Sequence[Item]) -> dict[str, list[Item]]:
+    def by_layer[Item](self, items: Sequence[Item]) -> dict[str, list[Item]]:
         """One item a parameter, grouped as in a caffemodel."""
         layers: dict[str, list[Item]] = {}
         for parameter, item in zip(self.parameters, items, strict=True):

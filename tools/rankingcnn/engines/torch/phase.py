@@ -44,7 +44,7 @@ class Phase:
             return map(self._draw, stored)
         return in_parallel(self._draw, stored, at_once=1, turns=1)
 
-    def _draw(self, stored: tuple[int, list[Planes]]) -> list[Tensor]:
+    def _draw(self, stored: tuple[int, tuple[Planes, ...]]) -> list[Tensor]:
         """All that is random in a batch. It follows from the seed and the batch's number, so a resume is exact."""
         batch, size = stored[0], self.images.batch_size
         rng = np.random.default_rng([*self._seed, batch])
