@@ -1,5 +1,5 @@
 # Short targets over the `rankingcnn` command. docs/commands.md explains the variables.
-PYTHON ?= $(or $(shell command -v python$(shell cat .python-version)),python3)
+PYTHON ?= $(or $(shell command -v python$(shell cat .python-version 2>/dev/null)),python3)
 BIN := .venv/bin
 # Lets a run add the torch engine to .venv when it needs it.
 export RANKINGCNN_MAY_INSTALL := 1
