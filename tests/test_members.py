@@ -64,6 +64,8 @@ def test_the_joined_model_is_measured_calibrated_and_described(joined):
     assert metrics["mae"] < 0.55 * metrics["constant_guess"]["mae"]
     assert card["calibration"]["images"] == card["data"]["images"]["val"]
     assert "**Members:** small, large." in (joined / "model/README.md").read_text()
+    report = (joined / "run/report.html").read_text()
+    assert all(f"Loss of {name}</h2><svg" in report for name in MEMBERS)
     assert "members/large/rankers/all" in cli("status", "--run", joined / "run").output
     assert not list(joined.glob("run/members/*/metrics.json"))  # only the whole is tested
 

@@ -58,6 +58,17 @@ def test_a_users_column_stays_and_a_reordered_table_is_shelved(run):
     assert "Mine" in rows(run / "superseded/results-1/predictions.csv")[0]
 
 
+def test_a_repeated_evaluation_predicts_again_only_when_its_method_changes(run):
+    def seconds(*options):
+        cli("evaluate", *options)
+        return read_json(run / "metrics.json")["seconds"]
+
+    first, votes = read_json(run / "metrics.json")["seconds"], (run / "votes.csv").read_bytes()
+    (run / "votes.csv").unlink()
+    assert seconds() == first and (run / "votes.csv").read_bytes() == votes
+    assert len({first, seconds("--engine", "torch"), seconds("--search")}) == 3
+
+
 def test_a_changed_test_photo_ends_a_comparison(run, faces, tmp_path):
     data = shutil.copytree(faces.parent, tmp_path / "data")
     cli("compare", "--data", data, "--methods", "ranking_cnn", "--engine", "torch")

@@ -48,7 +48,12 @@ def render(template: str, **values: Any) -> str:
 
 
 def render_report(
-    card: ModelCard, metrics: Mapping[str, Any], base: Losses, nets: Mapping[int, Losses], comparison: Exhibits | None
+    card: ModelCard,
+    metrics: Mapping[str, Any],
+    base: Losses,
+    nets: Mapping[int, Losses],
+    members: Mapping[str, Losses],
+    comparison: Exhibits | None,
 ) -> str:
     from rankingcnn.report import figures  # matplotlib takes a second to import
 
@@ -58,6 +63,7 @@ def render_report(
         "rankers": metrics["rankers"] and figures.ranker_accuracy(metrics["rankers"]),
         "base": base and figures.base_loss(base),
         "ranker_losses": any(nets.values()) and figures.ranker_losses(nets),
+        "members": {name: figures.base_loss(losses) for name, losses in members.items() if losses},
     }
     paper = {"paper_mae": PAPER_MAE, "paper_cs": PAPER_CS, "departures": departures(card, metrics)}
     return render("report.html", card=card, metrics=metrics, charts=charts, comparison=comparison, **paper)

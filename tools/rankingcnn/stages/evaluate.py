@@ -4,12 +4,15 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from agefaces.tables import format_table
+from rankingcnn.array_cache import cached_arrays
+from rankingcnn.digests import fingerprint
 from rankingcnn.documents import write_json
 from rankingcnn.engines import Engine
 from rankingcnn.files import write_whole
@@ -86,13 +89,11 @@ class Trial:
 
     def judge(self, store: Store, data: StoreSummary, folder: Path, leaking: Sequence[int] = ()) -> dict[str, Any]:
         """Predict the store's test images, and write the results into `folder`."""
-        model, rows, started = self.model, store.test_rows, time.perf_counter()
-        with (
-            self.engine.scorer(model.deploy, model.folder) as scorer,
-            self.watcher.task("Predicting the test images", len(store.ages["test"])) as advance,
-        ):
-            estimates = estimate_ages(model, scorer, store.faces("test"), self.search, advance)
-        seconds = time.perf_counter() - started
+        model, rows = self.model, store.test_rows
+        method = version("rankingcnn"), self.engine.description, _voting(model, self.search)
+        key = fingerprint(model.card.identity, store.test_pixels, *method)
+        kept = cached_arrays(folder, "test", key, lambda: self._predict(store))
+        seconds, estimates = kept.pop("seconds"), Estimates(**kept)
         table = Predictions.of_rows(rows).adding({METHOD: store.by_test_row(estimates.ages)})
         scores = score(table)["methods"][METHOD]
         metrics: dict[str, Any] = self._measure(np.array(store.ages["test"], float), estimates) | {
@@ -134,6 +135,15 @@ class Trial:
                 "{called_adults:,} of the {children:,} children up to 12 are called 18 or over.".format_map(metrics)
             )
         return metrics
+
+    def _predict(self, store: Store) -> dict[str, Any]:
+        started = time.perf_counter()
+        with (
+            self.engine.scorer(self.model.deploy, self.model.folder) as scorer,
+            self.watcher.task("Predicting the test images", len(store.ages["test"])) as advance,
+        ):
+            estimates = estimate_ages(self.model, scorer, store.faces("test"), self.search, advance)
+        return vars(estimates) | {"seconds": time.perf_counter() - started}
 
     def _measure(self, ages: Reals, estimates: Estimates) -> dict[str, Any]:
         card, votes = self.model.card, estimates.votes

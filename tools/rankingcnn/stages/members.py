@@ -3,16 +3,14 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from rankingcnn.errors import InputError
 from rankingcnn.locks import RUN_FILE, locked
 from rankingcnn.run import Run
+from rankingcnn.stages.planning import MEMBERS_FOLDER
 from rankingcnn.stages.prepare import Prepared, prepare
 
 log = logging.getLogger(__name__)
-
-MEMBERS_FOLDER = Path("members")
 
 
 def member_runs(run: Run, data: Prepared) -> Iterator[tuple[Run, Prepared]]:

@@ -27,7 +27,7 @@ from rankingcnn.stages.store import Store
 log = logging.getLogger(__name__)
 
 BACKBONE_FOLDER, BASE_FOLDER, RANKERS_FOLDER = Path("backbone"), Path("base"), Path("rankers")
-SINGLE_FOLDER, PROBES_FOLDER = RANKERS_FOLDER / "all", Path("probes")
+SINGLE_FOLDER, PROBES_FOLDER, MEMBERS_FOLDER = RANKERS_FOLDER / "all", Path("probes"), Path("members")
 
 
 class BasePlan:

@@ -11,9 +11,9 @@ from rankingcnn.formats.logs import parse_losses, read_log
 from rankingcnn.jobs import LOG_FILE
 from rankingcnn.model import ModelCard
 from rankingcnn.predictions import read_predictions
-from rankingcnn.report import render_report
+from rankingcnn.report import Losses, render_report
 from rankingcnn.stages import results
-from rankingcnn.stages.planning import BASE_FOLDER, net_folders
+from rankingcnn.stages.planning import BASE_FOLDER, MEMBERS_FOLDER, SINGLE_FOLDER, net_folders
 
 
 def write_report(folder: Path, card: ModelCard, metrics: Mapping[str, Any]) -> None:
@@ -24,6 +24,11 @@ def write_report(folder: Path, card: ModelCard, metrics: Mapping[str, Any]) -> N
         comparison = read_document(folder / results.COMPARISON_FILE, Comparison)
         exhibits = comparison_exhibits(comparison, read_predictions(folder / results.PREDICTIONS_FILE), metrics)
         exhibits.export(folder)
-    base = parse_losses(read_log(folder / BASE_FOLDER / LOG_FILE))
-    nets = {k: parse_losses(read_log(folder / jobs[0] / LOG_FILE)) for k, jobs in net_folders(card).items()}
-    write_whole(folder / results.REPORT_FILE, render_report(card, metrics, base, nets, exhibits))
+    base = _losses(folder / BASE_FOLDER)
+    nets = {k: _losses(folder / jobs[0]) for k, jobs in net_folders(card).items()}
+    members = {name: _losses(folder / MEMBERS_FOLDER / name / SINGLE_FOLDER) for name in card.training.members}
+    write_whole(folder / results.REPORT_FILE, render_report(card, metrics, base, nets, members, exhibits))
+
+
+def _losses(job: Path) -> Losses:
+    return parse_losses(read_log(job / LOG_FILE))
