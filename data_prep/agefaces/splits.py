@@ -36,8 +36,8 @@ def assign_splits(
         """For each image, where its group lies from 0 to 1 in the shuffled line of eligible images."""
         sizes = np.bincount(eligible, minlength=len(order))[order]
         places = np.full(len(order), np.inf)
-        places[order[sizes > 0]] = ((sizes.cumsum() - sizes / 2) / max(1, sizes.sum()))[sizes > 0]
-        return places[groups]
+        places[order[sizes > 0]] = ((sizes.cumsum() - sizes / 2) / max(1, len(eligible)))[sizes > 0]
+        return np.asarray(places[groups])
 
     if fold is not None and "test" not in splits:
         splits[(np.floor(FOLDS * shares(groups[splits == "train"])) == fold) & (splits == "train")] = "test"

@@ -93,7 +93,7 @@ def read_classes(probabilities: Reals, class_ages: Sequence[float], reading: Rea
     """
     ages = np.array(class_ages, np.float64)
     if reading == "mean":
-        return probabilities @ ages
+        return np.asarray(probabilities @ ages)
     return np.asarray(
         ages[(probabilities if reading == "mode" else probabilities.cumsum(axis=1) >= 0.5).argmax(axis=1)]
     )

@@ -57,9 +57,8 @@ class Cnns:
         ages = self.data.store.ages["train"]
         centre, spread = round(float(np.mean(ages))), max(1, round(float(np.std(ages))))
         span = self.model.card.ages
-        return Net(
-            "mr_cnn", Regression(centre, spread), 1, lambda s: (centre + spread * s.mean(axis=(1, 2))).clip(*span)
-        )
+        head = Regression(centre, spread)
+        return Net("mr_cnn", head, 1, lambda s: (centre + spread * s.astype(float).mean(axis=(1, 2))).clip(*span))
 
     def ordinal(self) -> Net:
         card = self.model.card

@@ -53,7 +53,7 @@ def _error(run: Run, data: Prepared, threshold: int, job: Job, record: JobRecord
             scores = net_scores(scorer, WEIGHTS_FILE, faces, mean, run.recipe.crop_size, "centre")
         votes = margin(scores[:, 0]) > 0
         record.validation["cost"] = float(
-            ranker_costs(votes[:, None], np.array(data.store.ages["val"]), [threshold]).mean()
+            ranker_costs(votes[:, None], np.array(data.store.ages["val"], float), [threshold]).mean()
         )
         write_document(job.folder / RECORD_FILE, record)
     return record.validation["cost"]
