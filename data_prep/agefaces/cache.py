@@ -44,7 +44,9 @@ class Memory:
             with self._lock:
                 if self._database is None:
                     self._path.parent.mkdir(parents=True, exist_ok=True)
-                    self._database = sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
+                    self._database = sqlite3.connect(
+                        self._path, timeout=60, isolation_level=None, check_same_thread=False
+                    )
                     self._database.execute(f"PRAGMA synchronous = {'FULL' if self._precious else 'OFF'}")
                     self._database.execute("CREATE TABLE IF NOT EXISTS photos (key PRIMARY KEY, answer) WITHOUT ROWID")
                 return self._database.execute(statement, values).fetchone()
