@@ -23,7 +23,7 @@ KINDS = {
     "one augmented net": {
         "net": ('layer { name: "C1_relu"', NORMALISED),
         "ranker": ("base_lr: 0.002", 'type: "AdamW" delta: 0.001 iter_size: 2 base_lr: 0.0005'),
-        "tiny": ('engine = "caffe"', 'head = "shared"\naugment = { degrees = 5, colour = 0.1, worn_share = 0.5 }'),
+        "tiny": ('engine = "caffe"', 'head = "shared"\naugment = { degrees = 5, worn_share = 0.5, even_until = 40 }'),
     },
 }
 

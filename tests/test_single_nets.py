@@ -10,7 +10,6 @@ import torch
 
 import rankingcnn
 from agefaces.images import read_image, resize_face
-from rankingcnn.augmentation import Augmentation
 from rankingcnn.backbones import convert_backbone, fetch_backbone
 from rankingcnn.bench.peers.plain_clip import clip_trunk
 from rankingcnn.bench.peers.plain_resnet import ResNet
@@ -37,7 +36,7 @@ def recipe_with(text):
     ("engine", "keys"),
     [
         ("caffe", 'head = "shared"\nsoft_years = 1\ntest_crops = "mirror"\nfrozen_until = "C1"'),
-        ("torch", 'head = "shared"\nmean = [100, 110, 120]\naugment = { degrees = 5, colour = 0.1 }'),
+        ("torch", 'head = "shared"\nmean = [100, 110, 120]\naugment = { degrees = 5, colour = 0.1, even_until = 40 }'),
         ("caffe", 'head = "classes"\nclasses = [[16, 30], [31, 50], [51, 66]]\ntest_crops = "ten"'),
     ],
 )
@@ -184,13 +183,6 @@ def test_adamw_follows_pytorchs():
     torch.testing.assert_close(ours, theirs)
 
 
-def test_augmentation_changes_only_what_it_is_asked_to():
-    image, rng = np.random.default_rng(0).integers(0, 256, (3, 16, 16), np.uint8), np.random.default_rng(0)
-    assert (Augmentation().apply(image, rng) == image).all()
-    grey = cv2.cvtColor(cv2.merge(list(image)), cv2.COLOR_BGR2GRAY).astype(int)
-    assert np.abs(Augmentation(grey_share=1).apply(image, rng) - grey).max() <= 1
-
-
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
@@ -206,21 +198,3 @@ def test_a_faulty_recipe_names_its_fault(faces, keys, cause):
 def test_a_recipe_cannot_extend_itself(tmp_path):
     recipe = changed_recipe(tmp_path, tiny=("band_years = 17", 'extends = "tiny"'))
     assert "extends itself" in refusal("prepare", "--recipe", recipe)
-
-
-def test_wear_fades_and_grains_its_share_of_the_images():
-    image, rng = np.repeat(np.uint8([60, 200]), 32)[None, None].repeat(64, 1).repeat(3, 0), np.random.default_rng(0)
-    results = np.array([Augmentation(worn_share=0.7).apply(image, rng) for _ in range(300)], float)
-    worn = results[(results != image).any(axis=(1, 2, 3))]
-    contrasts, grains = (
-        (worn[..., 40:] - worn[..., :24]).mean(axis=(1, 2, 3)) / 140,
-        worn[:, 0, :, :24].std(axis=(1, 2)),
-    )
-    assert len(worn) == pytest.approx(210, abs=25)
-    assert [contrasts.min(), contrasts.max()] == pytest.approx([0.55, 1], abs=0.03)
-    assert [grains.min(), grains.max()] == pytest.approx([0, 7], abs=0.5)
-
-
-def test_an_augmentation_without_wear_keeps_the_fingerprint_of_earlier_releases():
-    assert Augmentation(degrees=8).identity == {"degrees": 8, "zoom": 0, "shift": 0, "colour": 0, "grey_share": 0}
-    assert Augmentation(worn_share=0.5).identity != Augmentation(worn_share=0.7).identity

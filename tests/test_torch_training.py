@@ -64,7 +64,7 @@ def test_a_killed_and_moved_run_ends_byte_for_byte_the_same(faces, tmp_path):
 def test_images_kept_on_the_device_give_the_same_batches(finished):
     folder, cpu = finished / "base", device.open_device("none")
     layer = parse_net((folder / "net.prototxt").read_text(), "net").layer[0]
-    streamed, kept = (ImageFeed(layer, folder, True, cpu) for _ in range(2))
+    streamed, kept = (ImageFeed(layer, folder, True, cpu, augment=None, seed=0) for _ in range(2))
     kept.keep_on_device()
     for batch in (0, 1, 18, 40):
         one, other = (

@@ -20,6 +20,7 @@ Planes = NDArray[np.uint8]  # (..., channels, height, width) in BGR order, as Ca
 BYTES_PER_COMMIT = 2_000_000  # few enough to stay in the processor's cache
 BYTES_PER_READ = 8_000_000
 PAGE_BYTES = 4096
+KEY = b"%08d"
 
 
 def image_record(image: Planes, label: int) -> bytes:
@@ -55,7 +56,7 @@ def write_database(path: Path, records: Iterable[bytes]) -> None:
             if room < (needed := os.fstat(file.fileno()).st_size + 8 * (BYTES_PER_COMMIT + len(first))):
                 database.set_mapsize(room := 2 * needed)
             with database.begin(write=True) as transaction:
-                keys = map(b"%08d".__mod__, range(written, written := written + len(batch)))
+                keys = map(KEY.__mod__, range(written, written := written + len(batch)))
                 transaction.cursor().putmulti(zip(keys, batch, strict=True), append=True)
             if flushing.done():  # the disk works alongside, so that little is left to wait for at the end
                 flushing.result()
@@ -88,6 +89,12 @@ def read_database(path: Path, start: int = 0, count: int | None = None) -> Itera
             key = cursor.key()
         left -= len(records)
         yield from (_decode(record, path) for record in records)
+
+
+def pick_images(path: Path, numbers: Iterable[int]) -> tuple[Planes, ...]:
+    """From a database that `write_database` made, whose keys are the records' numbers."""
+    with _opened(path) as database, database.begin() as transaction:
+        return tuple(_decode(transaction.get(KEY % number, b""), path)[0] for number in numbers)
 
 
 def count_records(path: Path) -> int:

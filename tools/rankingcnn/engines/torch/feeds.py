@@ -15,9 +15,10 @@ from torch import Tensor
 from rankingcnn.augmentation import Augmentation
 from rankingcnn.engines.torch.device import Device
 from rankingcnn.engines.torch.steps import misfit, refusal
-from rankingcnn.formats.databases import Planes, count_records, read_database
+from rankingcnn.formats.databases import Planes, count_records, pick_images, read_database
 from rankingcnn.formats.schema import Message
 from rankingcnn.formats.weights import read_mean
+from rankingcnn.sampling import EvenOrder
 
 ENDLESS = 2**62
 
@@ -26,7 +27,7 @@ class ImageFeed:
     """The images of a Data layer: read as needed and cropped on the host, or all kept on the device."""
 
     def __init__(
-        self, layer: Message, folder: Path, training: bool, device: Device, augment: Augmentation | None = None
+        self, layer: Message, folder: Path, training: bool, device: Device, augment: Augmentation | None, seed: int
     ) -> None:
         settings = layer.transform_param
         if layer.data_param.backend != layer.data_param.LMDB:
@@ -44,6 +45,9 @@ class ImageFeed:
         self._scale, self._mirror, self._training = settings.scale, settings.mirror, training
         self._device, self._augment = device.where, augment
         self._resident: tuple[Tensor, Tensor] | None = None
+        self._order: EvenOrder | None = None
+        if augment and augment.even_until:
+            self._order = EvenOrder([age for _, age in read_database(self.path)], augment.even_until, seed)
 
     @property
     def is_on_device(self) -> bool:
@@ -63,8 +67,17 @@ class ImageFeed:
         """Each batch's number and stored images, without end. Those that are on the device need no reading."""
         if self._resident:
             return ((batch, ()) for batch in itertools.count(first))
+        if self._order:
+            return (
+                (batch, pick_images(self.path, self.records(batch, self.count))) for batch in itertools.count(first)
+            )
         images = (image for image, _ in read_database(self.path, first * self.batch_size, ENDLESS))
         return enumerate(itertools.batched(images, self.batch_size), first)
+
+    def records(self, batch: int, count: int) -> np.ndarray:
+        """A batch's numbers in a database of that many records. Caffe reads in order, and wraps inside a batch."""
+        places = batch * self.batch_size + np.arange(self.batch_size)
+        return self._order.records(places) if self._order else places % count
 
     def draw(self, batch: int, images: tuple[Planes, ...], rng: np.random.Generator) -> Tensor:
         slack = np.subtract(self._stored[1:], self.shape[1:])[:, None]
@@ -72,7 +85,7 @@ class ImageFeed:
         tops, lefts = random if self._training else np.broadcast_to(slack // 2, random.shape)
         flips = rng.integers(0, 1 + self._mirror, self.batch_size)
         if self._resident:
-            return torch.from_numpy(np.stack([record_numbers(batch, self.batch_size, self.count), tops, lefts, flips]))
+            return torch.from_numpy(np.stack([self.records(batch, self.count), tops, lefts, flips]))
         crops = np.empty((self.batch_size, *self.shape), np.float32)
         for crop, image, top, left, flip in zip(crops, images, tops, lefts, flips, strict=True):
             window = np.s_[:, top : top + self.shape[1], left : left + self.shape[2]]
@@ -94,11 +107,6 @@ class ImageFeed:
             drawn = images[record, *place] - mean[place]
         scaled = drawn if self._scale == 1 else drawn * self._scale
         return scaled.to(dtype, memory_format=torch.channels_last)
-
-
-def record_numbers(batch: int, batch_size: int, count: int) -> np.ndarray:
-    """Caffe reads in order, and wraps in the middle of a batch."""
-    return (batch * batch_size + np.arange(batch_size)) % count
 
 
 def read_labels(layer: Message, path: Path) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from agefaces.parallel import in_parallel
 from rankingcnn.engines.torch.device import Device
-from rankingcnn.engines.torch.feeds import ImageFeed, read_labels, record_numbers
+from rankingcnn.engines.torch.feeds import ImageFeed, read_labels
 from rankingcnn.engines.torch.net import Net, Values, layers_in_phase
 from rankingcnn.engines.torch.steps import refusal
 from rankingcnn.formats.databases import Planes
@@ -29,13 +29,14 @@ class Phase:
     def __init__(self, jobs: Sequence[Job], phase: int, device: Device, dtype: torch.dtype) -> None:
         first = jobs[0]
         images, labels = _data_layers(first.net, phase)
-        self.images = ImageFeed(images, first.folder, phase == TRAIN, device, first.augment if phase == TRAIN else None)
+        seed, augment = max(first.solver.random_seed, 0), first.augment if phase == TRAIN else None
+        self.images = ImageFeed(images, first.folder, phase == TRAIN, device, augment, seed)
         sources = [job.folder / _data_layers(job.net, phase)[1].data_param.source for job in jobs]
         self.labels = torch.stack([read_labels(labels, source) for source in sources]).to(device.where)
         inputs = {images.top[0]: self.images.shape, labels.top[-1]: tuple(self.labels.shape[2:])}
         self.net = Net(first.net, phase, inputs, device.where)
         self._image, self.label = self.net.inputs.values()
-        self._seed, self._dtype = [max(first.solver.random_seed, 0), phase], dtype
+        self._seed, self._dtype = [seed, phase], dtype
 
     def batches(self, first: int) -> Iterator[list[Tensor]]:
         """From that batch on. A GPU would wait for images that one core crops and augments, so all cores do."""
@@ -48,7 +49,7 @@ class Phase:
         """All that is random in a batch. It follows from the seed and the batch's number, so a resume is exact."""
         batch, size = stored[0], self.images.batch_size
         rng = np.random.default_rng([*self._seed, batch])
-        drawn = [self.images.draw(*stored, rng), torch.from_numpy(record_numbers(batch, size, self.labels.shape[1]))]
+        drawn = [self.images.draw(*stored, rng), torch.from_numpy(self.images.records(batch, self.labels.shape[1]))]
         for mask, ratio in self.net.masks.items():
             kept = rng.random((size, *self.net.shapes[mask]), np.float32) >= ratio
             drawn.append(torch.from_numpy(kept * np.float32(1 / (1 - ratio))))
