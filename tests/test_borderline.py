@@ -131,6 +131,19 @@ def test_a_model_says_how_many_children_it_calls_adults(study, finished, young_f
     assert "children up to 12, it calls" in (study / "run/systems/dex/model/README.md").read_text()
 
 
+def test_a_model_says_how_many_adults_it_calls_minors(study, young_faces):
+    model = study / "run/systems/dex/model"
+    photos = [young_faces.parent / row["image"] for row in rows(young_faces)[::10]]
+    ages = [30 if n % 3 else 5 for n in range(len(photos))]  # false ones, so that there are errors to count
+    Path("ages.csv").write_text("image,age\n" + "".join(f"{p},{age}\n" for p, age in zip(photos, ages, strict=True)))
+    said = cli("evaluate", model, "--data", "ages.csv", "--ages", "0-40", "--out", "test").stderr
+    adults = [float(row["ranking_cnn"]) for row in rows(Path("test/predictions.csv")) if row["age"] == "30"]
+    minors = sum(age < 18 for age in adults)
+    assert 0 < minors < len(adults) and f"{minors} of the {len(adults)} adults from 23 are called under 18" in said
+    assert f"{minors / len(adults):.1%}</b><span>of the {len(adults)} adults" in Path("test/report.html").read_text()
+    assert "adults from 23, it calls" in (model / "README.md").read_text()
+
+
 def test_the_saved_ensemble_answers_new_photos(study):
     table = drawn.draw_data_set(Path("new"), per_age=2, seed=9, size=32, ages=(0, 25))
     shutil.copytree(study / "ensemble", "moved")

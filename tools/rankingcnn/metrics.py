@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from rankingcnn.ranking import Reals, Rows, Votes
 
 CS_LEVELS = range(11)
-OLDEST_CHILD, ADULT = 12, 18
+OLDEST_CHILD, ADULT, YOUNGEST_CLEAR_ADULT = 12, 18, 23  # five years of age lie between each and the borderline
 
 
 def summarise_errors(estimates: Reals, ages: Reals, weights: Reals | None = None) -> dict[str, Any]:
@@ -28,13 +28,19 @@ def summarise_errors(estimates: Reals, ages: Reals, weights: Reals | None = None
     return {"n": len(errors), "mae": mean(np.abs(errors)), "bias": mean(errors), "cs": cumulative}
 
 
-def children_called_adults(estimates: Reals, ages: Reals) -> dict[str, int]:
+def across_the_borderline(estimates: Reals, ages: Reals) -> dict[str, int]:
+    """Children called adults, and the reverse. A model that guesses too young does well on the first alone.
+
+    >>> across_the_borderline(np.array([18.0, 17.9, 30, 10, 17.9, 18, 40]), np.array([12.0, 5, 13, 22, 23, 30, 30]))
+    {'children': 2, 'called_adults': 1, 'adults': 3, 'called_minors': 1}
     """
-    >>> children_called_adults(np.array([18.0, 17.9, 30]), np.array([12.0, 5, 13]))
-    {'children': 2, 'called_adults': 1}
-    """
-    children = estimates[ages <= OLDEST_CHILD]
-    return {"children": len(children), "called_adults": int((children >= ADULT).sum())}
+    children, adults = estimates[ages <= OLDEST_CHILD], estimates[ages >= YOUNGEST_CLEAR_ADULT]
+    return {
+        "children": len(children),
+        "called_adults": int((children >= ADULT).sum()),
+        "adults": len(adults),
+        "called_minors": int((adults < ADULT).sum()),
+    }
 
 
 def interval_coverage(low: Reals, high: Reals, ages: Reals) -> dict[str, dict[str, float]]:

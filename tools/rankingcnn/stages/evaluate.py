@@ -17,7 +17,7 @@ from rankingcnn.documents import write_json
 from rankingcnn.engines import Engine
 from rankingcnn.files import write_whole
 from rankingcnn.metrics import (
-    children_called_adults,
+    across_the_borderline,
     errors_by_age,
     interval_coverage,
     ranker_accuracies,
@@ -44,7 +44,8 @@ from rankingcnn.watcher import Watcher
 log = logging.getLogger(__name__)
 
 METHOD = "ranking_cnn"
-IN_THE_CARD = ("n", "mae", "cs", "constant_guess", "voting", "engine", "breakdowns", "children", "called_adults")
+IN_THE_CARD = ("n", "mae", "cs", "constant_guess", "voting", "engine", "breakdowns")
+BORDERLINE_COUNTS = ("children", "called_adults", "adults", "called_minors")
 
 
 def evaluate(run: Run, search: bool = False) -> dict[str, Any]:
@@ -70,7 +71,7 @@ def _voting(model: Model, search: bool) -> str:
 def _judge(run: Run, data: Prepared, model: Model, search: bool) -> dict[str, Any]:
     trial = Trial(model, run.engine, search, run.watcher)
     metrics = trial.judge(data.store, data.summary.main, run.folder, data.summary.leaking)
-    model.card.accuracy = {key: metrics[key] for key in IN_THE_CARD}
+    model.card.accuracy = {key: metrics[key] for key in IN_THE_CARD + BORDERLINE_COUNTS}
     update_card(model.folder, model.card)
     return metrics
 
@@ -134,6 +135,8 @@ class Trial:
             log.info(
                 "{called_adults:,} of the {children:,} children up to 12 are called 18 or over.".format_map(metrics)
             )
+            if metrics["adults"]:
+                log.info("{called_minors:,} of the {adults:,} adults from 23 are called under 18.".format_map(metrics))
         return metrics
 
     def _predict(self, store: Store) -> dict[str, Any]:
@@ -152,7 +155,7 @@ class Trial:
         has_votes = card.thresholds and _voting(self.model, self.search) == "sum"
         return {
             **summarise_errors(estimates.ages, ages),
-            **children_called_adults(estimates.ages, ages),
+            **across_the_borderline(estimates.ages, ages),
             "outside_ages": int(((ages < card.ages[0]) | (ages > card.ages[1])).sum()),
             "constant_guess": {"age": guess, **summarise_errors(np.full_like(ages, guess), ages)},
             "voting": _voting(self.model, self.search),
