@@ -18,7 +18,7 @@ from rankingcnn.jobs import LOG_FILE, SOLVER_FILE, Job
 from rankingcnn.recipe import load_recipe
 from rankingcnn.solvers import NET_FILE
 
-RESNETS = ("resnet18", "resnet50_clip")
+RESNETS = {"resnet18": "best_resnet18", "resnet50_clip": "best"}  # each net's recipe
 
 
 def stock_modules(layer: Message) -> list[nn.Module]:
@@ -58,7 +58,7 @@ def train(folder: Path, gpu: str, precision: str) -> None:
     """It gets our data feed and allocator settings, so that only the net and the solver differ."""
     net = parse_net((folder / NET_FILE).read_text(), NET_FILE)
     solver = parse_solver((folder / SOLVER_FILE).read_text(), SOLVER_FILE)
-    device, augment = open_device(gpu), load_recipe("best").augment if net.name in RESNETS else None
+    device, augment = open_device(gpu), load_recipe(RESNETS[net.name]).augment if net.name in RESNETS else None
     torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.benchmark = True
     phase = Phase([Job(folder, folder, net.name, net, solver, None, "", augment)], TRAIN, device, torch.float32)
     phase.net.masks.clear()  # stock dropout draws its own
